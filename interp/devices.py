@@ -1,0 +1,23 @@
+"""The meaning of `--device`."""
+
+import re
+
+import torch
+
+from interp.errors import InputError
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    """The device that `name` asks for; `auto` is CUDA, else MPS, else the CPU."""
+    name = str(name).lower()
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        return torch.device(next((kind for kind, found in present.items() if found), "cpu"))
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"unknown device {name!r}. Choose from auto, cpu, cuda, cuda:N, mps.")
+    device = torch.device(name)
+    if not present.get(device.type, True) or (device.index or 0) >= max(
+        torch.cuda.device_count(), 1
+    ):
+        raise InputError(f"torch finds no {name} device on this machine. Use --device cpu or auto.")
+    return device

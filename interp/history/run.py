@@ -1,0 +1,105 @@
+"""Reading a run in our own format."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from interp.history.base import History, Steps, TensorSpec, file_fingerprint
+from interp.history.chain import live_chain
+from interp.history.manifest import read_manifest
+from interp.history.metrics import Curve, metrics_dataset
+from interp.history.segments import missing_segment
+
+
+class RunHistory(History):
+    """The segments that were sealed when it was opened. A writer may go on adding more."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = read_manifest(path)
+        self.chain = live_chain(path.absolute(), self.manifest)
+        self.unit = self.manifest.unit
+        self.finished = self.manifest.finished
+        self.run_id = self.manifest.run_id
+        self.recipe = self.manifest.recipe
+        self._held: tuple[int, dict[str, Tensor]] = (-1, {})
+
+    @cached_property
+    def tensors(self) -> Mapping[str, TensorSpec]:
+        return next(filter(None, (link.segment.specs() for link in self.chain)), {})
+
+    @cached_property
+    def metrics(self) -> xr.Dataset:
+        pieces: dict[str, list[Curve]] = {}
+        for segment, stop in self.chain:
+            for name, (steps, values) in segment.metrics().items():
+                if (live := steps < stop).any():
+                    pieces.setdefault(name, []).append((steps[live], values[live]))
+        return metrics_dataset(
+            {
+                name: (np.concatenate([s for s, _ in parts]), np.concatenate([v for _, v in parts]))
+                for name, parts in pieces.items()
+            }
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        if self.finished:
+            return []
+        return ["The run is unfinished: it is still being written, or it stopped early."]
+
+    @cached_property
+    def _steps_by_link(self) -> list[Steps]:
+        return [(steps := segment.steps())[steps < stop] for segment, stop in self.chain]
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return np.concatenate([np.empty(0, np.int64), *self._steps_by_link])
+
+    @cached_property
+    def _starts(self) -> Steps:
+        return np.cumsum([0, *map(len, self._steps_by_link)])
+
+    def _links_of(self, positions: Steps) -> Steps:
+        return np.searchsorted(self._starts, positions, side="right") - 1
+
+    def _read(self, positions: Steps, names: Sequence[str]) -> dict[str, Tensor]:
+        block = {
+            name: torch.empty(len(positions), *self.tensors[name].shape, dtype=self.tensors[name].dtype)
+            for name in names
+        }
+        links, rows = self._links_of(positions), positions.copy()
+        rows -= self._starts[links]
+        # Copy each stretch of consecutive rows of one segment as a slice.
+        breaks = np.flatnonzero((np.diff(links) != 0) | (np.diff(rows) != 1)) + 1
+        for start, stop in zip([0, *breaks], [*breaks, len(rows)], strict=True):
+            stored = self._segment_tensors(int(links[start]), names)
+            for name in names:
+                block[name][start:stop] = stored[name][rows[start] : rows[stop - 1] + 1]
+        return block
+
+    def _segment_tensors(self, link: int, names: Sequence[str]) -> dict[str, Tensor]:
+        """A checksum covers a whole dataset, so the last segment read is kept for the next block."""
+        held_link, held = self._held
+        if held_link != link:
+            held = {}
+        if lacking := [name for name in names if name not in held]:
+            held = held | self.chain[link].segment.tensors(lacking)
+        self._held = (link, held) if len(self._steps_by_link[link]) > 1 else (-1, {})
+        return held
+
+    def _fingerprints(self, positions: Steps) -> list[str]:
+        links = self._links_of(positions).tolist()
+        files = {}
+        for link in set(links):
+            path = self.chain[link].segment.path
+            try:
+                files[link] = file_fingerprint(path)
+            except FileNotFoundError:
+                raise missing_segment(path) from None
+        return [f"{files[link]}:{self._steps[at]}" for link, at in zip(links, positions, strict=True)]

@@ -1,0 +1,191 @@
+"""One immutable HDF5 file of consecutive checkpoints, and the name that indexes it."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from interp.atomic import atomic_file
+from interp.errors import DamageError, InterpError, reason
+from interp.history.base import Steps, TensorSpec
+from interp.history.metrics import Curve
+from interp.names import escape, unescape
+
+_NAME = re.compile(r"g([0-9]{3,})-s([0-9]{6,})-([0-9]{9,})-([0-9]{9,})\.h5")
+_NUMPY_HAS = {
+    *(torch.bool, torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128),
+    *(torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
+}
+_RAW_BITS = {1: torch.uint8, 2: torch.uint16, 4: torch.uint32}
+
+
+class SegmentName(NamedTuple):
+    """What a segment's file name says. The steps span its metrics as well as its checkpoints."""
+
+    sequence: int
+    generation: int
+    first: int
+    last: int
+
+    @classmethod
+    def parse(cls, name: str) -> SegmentName | None:
+        if not (match := _NAME.fullmatch(name)):
+            return None
+        generation, sequence, first, last = map(int, match.groups())
+        return cls(sequence, generation, first, last)
+
+    def __str__(self) -> str:
+        return f"g{self.generation:03}-s{self.sequence:06}-{self.first:09}-{self.last:09}.h5"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a segment holds: CPU tensors as `[checkpoint, ...]`, and the metrics logged meanwhile."""
+
+    steps: list[int]
+    tensors: Mapping[str, Tensor]
+    metrics: Mapping[str, Curve]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A segment file, with the run and the predecessor that it must name."""
+
+    folder: Path
+    name: SegmentName
+    run_id: str
+    predecessor: SegmentName | None
+
+    @property
+    def path(self) -> Path:
+        return self.folder / str(self.name)
+
+    def write(self, contents: Contents) -> None:
+        with (
+            atomic_file(self.path) as raw,
+            h5py.File(raw, "w", libver=("v110", "v110")) as file,
+        ):
+            # Fixed-length strings lie in the checksummed header; others lie in a heap without one.
+            for key, text in self._identity().items():
+                file.attrs[key] = np.bytes_(text)
+            _store(file, "steps", np.array(contents.steps, np.int64))
+            tensors = file.create_group("tensors", track_order=True)
+            for name, tensor in contents.tensors.items():
+                dataset = _store(tensors, name, _to_numpy(tensor))
+                dataset.attrs["dtype"] = np.bytes_(TensorSpec.of(tensor).dtype_name)
+            metrics = file.create_group("metrics", track_order=True)
+            for name, (steps, values) in contents.metrics.items():
+                rows = np.rec.fromarrays([steps, values], dtype=[("step", "<i8"), ("value", "<f8")])
+                _store(metrics, name, rows)
+
+    def steps(self) -> Steps:
+        with self._open() as file:
+            return self._checked(file["steps"])
+
+    def specs(self) -> dict[str, TensorSpec]:
+        with self._open() as file:
+            tensors = file["tensors"]
+            return {
+                unescape(key): TensorSpec(tensors[key].shape[1:], _dtype(tensors[key]))
+                for key in tensors
+            }
+
+    def tensors(self, names: list[str]) -> dict[str, Tensor]:
+        with self._open() as file:
+            datasets = {name: file["tensors"][escape(name)] for name in names}
+            return {
+                name: torch.from_numpy(self._checked(dataset)).view(_dtype(dataset))
+                for name, dataset in datasets.items()
+            }
+
+    def metrics(self) -> dict[str, Curve]:
+        with self._open() as file:
+            rows = {unescape(key): self._checked(file["metrics"][key]) for key in file["metrics"]}
+        return {name: (row["step"], row["value"]) for name, row in rows.items()}
+
+    def verify_link(self) -> None:
+        """Check that this is the segment that its place in the folder's listing says."""
+        with self._open():
+            pass
+
+    def _identity(self) -> dict[str, str]:
+        predecessor = str(self.predecessor or "none")
+        return {"run_id": self.run_id, "name": str(self.name), "predecessor": predecessor}
+
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        try:
+            with h5py.File(self.path, "r", locking=False) as file:
+                self._verify({key: file.attrs[key].decode() for key in self._identity()})
+                yield file
+        except InterpError:
+            raise
+        except FileNotFoundError:
+            raise missing_segment(self.path) from None
+        except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError) as error:
+            raise self._damaged(reason(error)) from error
+
+    def _verify(self, found: Mapping[str, str]) -> None:
+        expected = self._identity()
+        if found["run_id"] != expected["run_id"]:
+            raise DamageError(f"segment {self.path} belongs to another run. Move it out of the folder.")
+        if found["name"] != expected["name"]:
+            raise DamageError(f"segment {self.path} was written as {found['name']}. Rename it back.")
+        if found["predecessor"] != expected["predecessor"]:
+            raise missing_segment(self.folder / found["predecessor"])
+
+    def _checked(self, dataset: h5py.Dataset) -> NDArray[Any]:
+        values: NDArray[Any] = dataset[...]
+        if _crc32(values) != dataset.attrs["crc32"]:
+            raise self._damaged(f"the checksum of {unescape(dataset.name[1:])} fails")
+        return values
+
+    def _damaged(self, cause: str) -> DamageError:
+        return DamageError(
+            f"segment {self.path} (steps {self.name.first} to {self.name.last}) is damaged: "
+            f"{cause}. Restore it from a copy."
+        )
+
+
+def missing_segment(path: Path) -> DamageError:
+    """The error for a segment that the run needs and the folder lacks."""
+    name = SegmentName.parse(path.name)
+    span = f" (steps {name.first} to {name.last})" if name else ""
+    return DamageError(f"segment {path}{span} is missing. Restore it from a copy.")
+
+
+def _store(group: h5py.Group, name: str, values: NDArray[Any]) -> h5py.Dataset:
+    dataset = group.create_dataset(escape(name), data=values)
+    dataset.attrs["crc32"] = np.uint32(_crc32(values))
+    return dataset
+
+
+def _crc32(values: NDArray[Any]) -> int:
+    return zlib.crc32(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+
+
+def _to_numpy(tensor: Tensor) -> NDArray[Any]:
+    """Types that HDF5 lacks, such as bfloat16, are stored as unsigned integers of their bits."""
+    tensor = tensor.resolve_conj().resolve_neg().contiguous()
+    if tensor.dtype not in _NUMPY_HAS:
+        tensor = tensor.view(_RAW_BITS[tensor.dtype.itemsize])
+    return tensor.numpy()
+
+
+def _dtype(dataset: h5py.Dataset) -> torch.dtype:
+    dtype = getattr(torch, dataset.attrs["dtype"].decode())
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"{dataset.name} has an unknown dtype")
+    return dtype

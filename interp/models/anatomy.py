@@ -1,0 +1,99 @@
+"""What a pass may know of a model. Passes see this, and never a model's class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from interp.groups import Group
+
+State = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A matrix with one row a neuron, computed from a block of checkpoints."""
+
+    formula: str
+    """How it is computed, as `--weights` would spell it."""
+    tensors: tuple[str, ...]
+    compute: Callable[[State], Tensor] = field(repr=False, compare=False)
+    """From `{name: [step, ...]}` to `[step, neuron, ...]`."""
+    readout: tuple[str, int] | None = None
+    """The tensor that carries these neurons' output, and its neuron axis. Zeros there ablate."""
+
+    @classmethod
+    def stored(cls, name: str, readout: tuple[str, int] | None = None) -> Weights:
+        """A tensor that already has one row a neuron."""
+        return cls(name, (name,), lambda state: state[name], readout)
+
+
+class Activations(NamedTuple):
+    """One forward pass. A field is None where the model has no such thing."""
+
+    logits: Tensor
+    """`[example, label]`, or `[sequence, position, symbol]`."""
+    hidden: Tensor | None = None
+    """`[example, neuron]`, after the non-linearity."""
+    attention: Tensor | None = None
+    """`[sequence, layer, head, query, key]`, after the softmax."""
+    offset_scores: Tensor | None = None
+    """`[layer, head, offset]`: what a relative position table adds to the attention scores."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """The fixed examples that every checkpoint is run on."""
+
+    inputs: Tensor
+    labels: Tensor | None = None
+    train_mask: Tensor | None = None
+    truth: Tensor | None = None
+    """`[sequence, symbol]`: the true distribution of the token after the last."""
+
+
+@dataclass(frozen=True)
+class Homogeneous:
+    """Scaling all of a neuron's weights by c scales its output by c^degree."""
+
+    degree: int
+    parts: tuple[Weights, ...]
+    """Together, all the weights of each neuron."""
+    power: int | None = None
+    """k, if the activation is x^k."""
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The parts of a model that the passes understand. Any of them may be absent."""
+
+    group: Group | None = None
+    group_weights: Mapping[str, Weights] = field(default_factory=dict)
+    """By label: weights that are, per neuron, a function of a group element."""
+    bit_weights: Mapping[str, Weights] = field(default_factory=dict)
+    """By label: weights that are, per neuron, a vector over the input bits."""
+    support: tuple[int, ...] | None = None
+    homogeneous: Homogeneous | None = None
+    forward: Callable[[State, Tensor], Activations] | None = field(default=None, repr=False)
+    """Runs one checkpoint's state dict on some inputs."""
+    outputs: frozenset[str] = frozenset()
+    """The fields of `Activations` that `forward` fills."""
+    data: Data | None = field(default=None, repr=False)
+    ngram: int | None = None
+    """The highest order of counting strategy that the task rewards."""
+    key: str | None = None
+    """Equal only for anatomies that compute the same. None keeps results out of the cache."""
+
+    def describe(self) -> dict[str, Any]:
+        """The parts that can be written down, for manifests and results."""
+        weights = {**self.group_weights, **self.bit_weights}
+        parts = {
+            "group": self.group and self.group.name,
+            "weights": {label: view.formula for label, view in weights.items()},
+            "support": self.support and list(self.support),
+            "outputs": sorted(self.outputs),
+        }
+        return {name: value for name, value in parts.items() if value}

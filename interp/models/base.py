@@ -1,0 +1,65 @@
+"""What our own architectures have in common."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from interp import limits
+from interp.models.anatomy import Activations, Anatomy, State
+from interp.options import Options
+
+
+class Sizes(NamedTuple):
+    """What a task tells a model."""
+
+    features: int
+    classes: int
+    length: int
+
+
+class Model(nn.Module, ABC):
+    """A network that states its own anatomy. `forward` gives the logits."""
+
+    @abstractmethod
+    def trace(self, inputs: Tensor) -> Activations:
+        """The logits, with whatever else the passes read."""
+
+    @abstractmethod
+    def anatomy(self) -> Anatomy:
+        """The model's half of the anatomy; the task supplies the rest."""
+
+    def run(self, state: State, inputs: Tensor) -> Activations:
+        """Trace a checkpoint. The model takes over its tensors, so nothing is copied."""
+        self.load_state_dict(state, assign=True)
+        return self.trace(inputs)
+
+
+class ModelConfig(Options, ABC):
+    """The `[model]` section of a recipe."""
+
+    kind: str
+    inputs: ClassVar[str]
+    """The kind of input that it reads, which the task must give."""
+
+    @abstractmethod
+    def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
+        """Initialise on the CPU from `generator` alone, leaving torch's global state as it is."""
+
+
+def normal(generator: torch.Generator, *shape: int, std: float) -> nn.Parameter:
+    """A Gaussian parameter."""
+    return nn.Parameter(blank(*shape).normal_(std=std, generator=generator))
+
+
+def uniform(generator: torch.Generator, *shape: int, bound: float) -> nn.Parameter:
+    """A parameter uniform on ±bound."""
+    return nn.Parameter(blank(*shape).uniform_(-bound, bound, generator=generator))
+
+
+def blank(*shape: int) -> Tensor:
+    """Zeros, if a mistyped size has not made them too many."""
+    what = f"a weight of shape {' x '.join(map(str, shape))}"
+    limits.require_at_most(what, torch.Size(shape).numel(), limits.PARAMETERS, "entries")
+    return torch.zeros(shape, dtype=torch.float32)

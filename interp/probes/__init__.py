@@ -1,0 +1,34 @@
+"""Pure functions from weights or activations to measurements.
+
+Each takes torch tensors or numpy arrays on any device, treats leading axes as a batch, leaves its
+input alone and returns tensors, in float32 or better.
+"""
+
+from interp.probes.heads import HeadScore, duplicate_token_score, induction_score, previous_token_score
+from interp.probes.lottery import init_hits, movement, recover_support, relevant_share
+from interp.probes.margin import normalized_margin, optimal_margin
+from interp.probes.positions import EvenOdd, attention_profile, even_odd
+from interp.probes.spectra import Spectrum, chance_purity, dft_spectrum, irrep_spectrum
+from interp.probes.strategies import ngram_strategy, strategy_kl
+
+__all__ = [
+    "EvenOdd",
+    "HeadScore",
+    "Spectrum",
+    "attention_profile",
+    "chance_purity",
+    "dft_spectrum",
+    "duplicate_token_score",
+    "even_odd",
+    "induction_score",
+    "init_hits",
+    "irrep_spectrum",
+    "movement",
+    "ngram_strategy",
+    "normalized_margin",
+    "optimal_margin",
+    "previous_token_score",
+    "recover_support",
+    "relevant_share",
+    "strategy_kl",
+]

@@ -1,0 +1,78 @@
+"""How much attention each head pays to the tokens that a known mechanism would look at."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from interp.errors import InputError
+from interp.probes.tensors import Array, as_indices, as_real
+
+
+class HeadScore(NamedTuple):
+    """A score for each head, and what uniform causal attention scores on the same tokens."""
+
+    score: Float[Tensor, "*batch head"]
+    chance: Float[Tensor, ""]
+
+
+def induction_score(
+    attention: Float[Array, "*batch sequence head query key"],
+    tokens: Int[Array, "sequence position"],
+) -> HeadScore:
+    """Attention on the tokens that followed earlier copies of the query's token.
+
+    It is summed per query, and averaged over the queries of all sequences that have a target.
+    For a single sequence, leave the `sequence` axis out of both arguments.
+
+    >>> attention = torch.eye(4)[[0, 0, 1, 2]]
+    >>> induction_score(attention[None], torch.tensor([7, 8, 7, 8]))
+    HeadScore(score=tensor([1.]), chance=tensor(0.2917))
+    """
+    pattern, same = _pattern_and_matches(attention, tokens)
+    follows = torch.nn.functional.pad(same[..., :-1], (1, 0))
+    return _score(pattern, follows.tril(), "induction")
+
+
+def duplicate_token_score(
+    attention: Float[Array, "*batch sequence head query key"],
+    tokens: Int[Array, "sequence position"],
+) -> HeadScore:
+    """Attention on earlier copies of the query's token, averaged as in `induction_score`."""
+    pattern, same = _pattern_and_matches(attention, tokens)
+    return _score(pattern, same.tril(-1), "duplicate-token")
+
+
+def previous_token_score(
+    attention: Float[Array, "*batch sequence head query key"],
+    tokens: Int[Array, "sequence position"],
+) -> HeadScore:
+    """Attention on the token before the query, averaged as in `induction_score`."""
+    pattern, same = _pattern_and_matches(attention, tokens)
+    return _score(pattern, torch.ones_like(same).tril(-1).triu(-1), "previous-token")
+
+
+def _pattern_and_matches(attention: Array, tokens: Array) -> tuple[Tensor, Tensor]:
+    pattern = as_real(attention, "attention", "head query key")
+    ids = as_indices(tokens, "tokens", "position", pattern.device)
+    given = f"attention of shape {list(pattern.shape)} does not fit tokens of shape {list(ids.shape)}"
+    if ids.ndim == 1:
+        pattern, ids = pattern.unsqueeze(-4), ids[None]
+    length = ids.shape[-1]
+    if pattern.shape[-2:] != (length, length) or pattern.shape[-4:-3] != ids.shape[:-1]:
+        raise InputError(f"{given}: give [..., sequence, head, query, key] and [sequence, position].")
+    return pattern, ids[:, :, None] == ids[:, None, :]
+
+
+def _score(pattern: Tensor, targets: Bool[Tensor, "sequence query key"], kind: str) -> HeadScore:
+    queries = targets.any(-1).sum()
+    if not targets.is_meta and queries == 0:
+        raise InputError(f"no position of these tokens has a {kind} target. Use tokens that repeat.")
+    mask = targets.to(pattern.dtype)
+    # One dot product a sequence: summing everything at once loses digits in float32.
+    on_targets = pattern.flatten(-2) @ mask.flatten(-2)[..., None]
+    visible = torch.arange(1, mask.shape[-1] + 1, device=mask.device)
+    return HeadScore(on_targets[..., 0].sum(-2) / queries, (mask.sum(-1) / visible).sum() / queries)

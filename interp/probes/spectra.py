@@ -1,0 +1,156 @@
+"""How each neuron's weights split over the frequencies or irreps of a group."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from interp.errors import InputError
+from interp.groups import Group, get_group
+from interp.groups.cyclic import CyclicGroup
+from interp.groups.fourier import fourier_basis
+from interp.probes.tensors import Array, as_real, rescaled, share_of
+
+LIVE_POWER = 1e-4
+_LARGEST_DFT_MATRIX = 256  # up to here one matrix product beats the FFT, at prime sizes by far
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The spectra of a layer's neurons. Block 0 is the trivial one: frequency 0, the constant."""
+
+    share: Float[Tensor, "*batch neuron block"]
+    """‖P f‖² / ‖f‖². Sums to 1 over blocks, or to 0 for a zero vector."""
+    norm: Float[Tensor, "*batch neuron"]
+    """‖f‖."""
+    dominant: Int[Tensor, "*batch neuron"]
+    """The largest non-trivial block; 0 where there is none."""
+    purity: Float[Tensor, "*batch neuron"]
+    """The share of the dominant block."""
+    chance: Float[Tensor, " block"]
+    """The expected `share` of random weights."""
+    phase: Float[Tensor, "*batch neuron"] | None = None
+    """θ in f(a) ≈ λ cos(θ + 2πka/n) at the dominant frequency k; only from the DFT."""
+
+    @property
+    def live(self) -> Bool[Tensor, "*batch neuron"]:
+        """Whether ‖f‖² is at least 1e-4 of the layer's largest."""
+        return self._relative_power >= LIVE_POWER
+
+    @property
+    def layer_share(self) -> Float[Tensor, "*batch block"]:
+        """Power summed over neurons, then normalised."""
+        power = (self.share * self._relative_power[..., None]).sum(-2)
+        return share_of(power, power.sum(-1, keepdim=True))
+
+    @property
+    def weighted_purity(self) -> Float[Tensor, " *batch"]:
+        """Mean purity, weighted by ‖f‖². Compare it with `chance_purity`."""
+        power = self._relative_power
+        return share_of((self.purity * power).sum(-1), power.sum(-1))
+
+    @property
+    def _relative_power(self) -> Tensor:
+        return rescaled(torch.atleast_1d(self.norm))[0].square()
+
+
+def dft_spectrum(weights: Float[Array, "*batch neuron element"]) -> Spectrum:
+    """The spectrum over frequencies 0 to n//2 of functions on the residues modulo n.
+
+    >>> wave = torch.cos(0.5 + 2 * torch.pi * 3 * torch.arange(11) / 11)
+    >>> spectrum = dft_spectrum(wave[None])
+    >>> spectrum.dominant, spectrum.purity.round(decimals=4), spectrum.phase
+    (tensor([3]), tensor([1.]), tensor([0.5000]))
+    """
+    values, scale = rescaled(as_real(weights, "weights", "element"))
+    order = values.shape[-1]
+    if order < 2:
+        raise InputError(f"weights need 2 or more elements on the last axis, got {order}.")
+    real, imaginary = _dft(values)
+    sizes = torch.tensor(CyclicGroup(order).block_sizes).to(values)
+    power = (real.square() + imaginary.square()) * (sizes / order)
+    share, norm, dominant, purity = _summarise(power, scale)
+    at = dominant[..., None]
+    phase = torch.atan2(imaginary.gather(-1, at), real.gather(-1, at))[..., 0]
+    return Spectrum(share, norm, dominant, purity, sizes / order, phase * (dominant > 0))
+
+
+def irrep_spectrum(weights: Float[Array, "*batch neuron element"], group: Group | str) -> Spectrum:
+    """The spectrum over `group.irreps` of functions on a group, given in the group's own order.
+
+    >>> sign = torch.tensor([[1.0, -1, -1, 1, 1, -1]])
+    >>> get_group("S3").irreps[irrep_spectrum(sign, "S3").dominant.item()].name
+    '(1,1,1)'
+    """
+    group = get_group(group)
+    values = as_real(weights, "weights", "element")
+    if values.shape[-1] != group.order:
+        raise InputError(
+            f"weights of shape {list(values.shape)} do not fit {group.name}: "
+            f"the last axis must have its {group.order} elements."
+        )
+    if group.is_cyclic:
+        return dft_spectrum(values)
+    values, scale = rescaled(values)
+    basis, membership = _basis(group, values.dtype, values.device)
+    power = (values @ basis).square() @ membership
+    return Spectrum(*_summarise(power, scale), chance=membership.mean(0))
+
+
+def chance_purity(group: Group | str) -> float:
+    """The mean purity of Gaussian weights, to about three digits.
+
+    >>> round(chance_purity("C31"), 2)
+    0.21
+    """
+    sizes = get_group(group).block_sizes
+    draws = max(200, 2_000_000 // len(sizes))
+    power = np.random.default_rng(0).chisquare(sizes, size=(draws, len(sizes)))
+    return float(np.mean(power[:, 1:].max(1) / power.sum(1)))
+
+
+def _summarise(power: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    total = power.sum(-1)
+    share = share_of(power, total[..., None])
+    purity, index = share[..., 1:].max(-1)
+    # A constant vector leaves rounding error in the other blocks, which is no dominant block.
+    found = purity > (1e-10 if power.dtype == torch.float32 else 1e-22)
+    return share, total.sqrt() * scale, (index + 1) * found, purity * found
+
+
+def _dft(values: Tensor) -> tuple[Tensor, Tensor]:
+    order = values.shape[-1]
+    if order > _LARGEST_DFT_MATRIX:
+        transform = torch.fft.rfft(values)
+        return transform.real, transform.imag
+    cosines, sines = _dft_matrices(order, values.dtype, values.device)
+    return values @ cosines, values @ sines
+
+
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)
+def _dft_matrices(order: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    waves = np.fft.rfft(np.eye(order))
+    return (
+        torch.tensor(waves.real, dtype=dtype, device=device),
+        torch.tensor(waves.imag, dtype=dtype, device=device),
+    )
+
+
+_cached_basis = lru_cache(maxsize=2)(fourier_basis)
+
+
+@lru_cache(maxsize=4)
+@torch.inference_mode(False)
+def _basis(group: Group, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The Fourier basis, and the 0/1 matrix that sums its coefficients by block."""
+    membership = np.repeat(np.eye(len(group.block_sizes)), group.block_sizes, axis=0)
+    return (
+        torch.as_tensor(_cached_basis(group), dtype=dtype, device=device),
+        torch.as_tensor(membership, dtype=dtype, device=device),
+    )

@@ -1,0 +1,44 @@
+"""A recipe's task and model, and the anatomy of the two together."""
+
+import json
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import torch
+
+from interp.models.anatomy import Anatomy, Data
+from interp.models.base import Model, Sizes
+from interp.recipes.schema import Recipe
+from interp.tasks.base import Task
+
+_PURPOSES = ("task", "model", "batches")
+_CPU = torch.device("cpu")
+
+
+def seeded(
+    seed: int, purpose: Literal["task", "model", "batches"], device: torch.device = _CPU
+) -> torch.Generator:
+    """An independent stream for each purpose, so that a wider model still sees the same data."""
+    state = np.random.SeedSequence([seed, _PURPOSES.index(purpose)]).generate_state(1, np.uint64)
+    generator = torch.Generator(_CPU if device.type == "meta" else device)
+    return generator.manual_seed(int(state[0]))
+
+
+def build(recipe: Recipe, device: torch.device = _CPU) -> tuple[Task, Model]:
+    """The task, and the model at step 0. Both are the same on every device."""
+    task = recipe.task.build(seeded(recipe.seed, "task"), device)
+    sizes = Sizes(task.features, task.classes, task.length)
+    return task, recipe.model.build(sizes, seeded(recipe.seed, "model")).to(device)
+
+
+def anatomy_of(recipe: Recipe, task: Task, model: Model) -> Anatomy:
+    """What the passes may know of a run of `recipe`."""
+    return replace(
+        model.anatomy(),
+        group=task.group,
+        support=task.support,
+        ngram=task.ngram,
+        data=Data(*task.probe, task.train_mask, task.truth),
+        key=json.dumps(recipe.settings(), sort_keys=True),
+    )

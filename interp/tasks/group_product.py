@@ -1,0 +1,55 @@
+"""Predict the product ab from the pair (a, b)."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field, field_validator
+
+from interp import limits
+from interp.errors import InputError
+from interp.groups import get_group
+from interp.tasks.base import Batch, InputKind, Task, TaskConfig, minibatch
+
+
+class GroupProductConfig(TaskConfig):
+    inputs: ClassVar[InputKind] = "pairs"
+
+    group: str
+    train_fraction: float = Field(1.0, gt=0, le=1)
+
+    @field_validator("group")
+    @classmethod
+    def _is_a_group(cls, name: str) -> str:
+        limits.require_at_most(name, get_group(name).order, limits.GROUP_ORDER, "elements")
+        return name
+
+    @property
+    def is_finite(self) -> bool:
+        return True
+
+    def build(self, generator: torch.Generator, device: torch.device) -> Task:
+        return GroupProduct(self, generator, device)
+
+
+class GroupProduct(Task):
+    """All |G|² pairs, of which a random fraction is for training and the rest for testing."""
+
+    def __init__(
+        self, config: GroupProductConfig, generator: torch.Generator, device: torch.device
+    ) -> None:
+        self.group = group = get_group(config.group)
+        self.features = self.classes = group.order
+        elements = torch.arange(group.order)
+        self.probe = Batch(
+            torch.cartesian_prod(elements, elements), torch.tensor(group.table).flatten().long()
+        )
+        pairs = group.order**2
+        if not (count := round(config.train_fraction * pairs)):
+            raise InputError(f"task.train_fraction leaves none of the {pairs} pairs to train on.")
+        self.train_mask = torch.randperm(pairs, generator=generator) < count
+        self._train = self.probe.rows(self.train_mask).to(device)
+        if count < pairs:
+            self.test = self.probe.rows(~self.train_mask).to(device)
+
+    def batch(self, size: int | None, generator: torch.Generator) -> Batch:
+        return minibatch(self._train, size, generator)

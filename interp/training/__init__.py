@@ -1,0 +1,1 @@
+"""Training a recipe, and recording it as it goes."""

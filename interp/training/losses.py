@@ -1,0 +1,31 @@
+"""Losses on `[..., label]` logits and class labels. A single logit is the score of class 1."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    if logits.shape[-1] == 1:
+        return functional.softplus(-_signed(logits, labels)).mean()
+    return functional.cross_entropy(logits.flatten(0, -2), labels.flatten())
+
+
+def hinge(logits: Tensor, labels: Tensor) -> Tensor:
+    """max(0, 1 − yf), or for several logits the margin loss (1/k) Σ_wrong max(0, 1 + fᵢ − f_y)."""
+    if logits.shape[-1] == 1:
+        return (1 - _signed(logits, labels)).relu().mean()
+    at = labels[..., None]
+    return torch.scatter((1 + logits - logits.gather(-1, at)).relu(), -1, at, 0.0).mean()
+
+
+def _signed(logits: Tensor, labels: Tensor) -> Tensor:
+    return logits[..., 0] * (2 * labels - 1)
+
+
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cross_entropy": cross_entropy,
+    "hinge": hinge,
+}

@@ -1,0 +1,68 @@
+"""The file that lets a run resume exactly: weights, optimiser moments and random state."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from interp.atomic import write_bytes
+from interp.errors import DamageError, InputError, reason
+from interp.training.trainer import Trainer
+
+STATE_FILE = "trainer-state.safetensors"
+
+
+def save_state(folder: Path, trainer: Trainer, step: int) -> None:
+    """Store what `trainer` needs to go on from `step`. Every earlier step must be sealed."""
+    tensors = {"step": torch.tensor(step), "generator": trainer.generator.get_state()}
+    tensors |= {f"model/{name}": value for name, value in trainer.model.state_dict().items()}
+    for index, moments in trainer.optimizer.state_dict()["state"].items():
+        tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
+    tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
+    metadata = {"device": trainer.device.type, "crc32": _checksum(tensors)}
+    write_bytes(folder / STATE_FILE, safetensors.torch.save(tensors, metadata))
+
+
+def restore_state(folder: Path, trainer: Trainer) -> int:
+    """Load the stored state into `trainer` and return its step: 0 if none was stored."""
+    path = folder / STATE_FILE
+    if not path.exists():
+        return 0
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        tensors = safetensors.torch.load(path.read_bytes())
+        if metadata.get("crc32") != _checksum(tensors):
+            raise ValueError("its checksum fails")
+    except (OSError, ValueError, SafetensorError) as error:
+        raise DamageError(
+            f"{path} is damaged: {reason(error)}. Delete it to resume from step 0."
+        ) from error
+    if metadata["device"] != trainer.device.type:
+        raise InputError(
+            f"{folder} was trained on {metadata['device']}, whose random state cannot go on "
+            f"elsewhere. Resume with --device {metadata['device']}."
+        )
+    trainer.model.load_state_dict(_under("model/", tensors))
+    optimizer = trainer.optimizer.state_dict()
+    for key, value in _under("optimizer/", tensors).items():
+        index, name = key.split("/")
+        optimizer["state"].setdefault(int(index), {})[name] = value.clone()
+    trainer.optimizer.load_state_dict(optimizer)
+    trainer.generator.set_state(tensors["generator"].clone())
+    return int(tensors["step"])
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(name.encode() + tensors[name].numpy().tobytes(), crc)
+    return str(crc)
