@@ -18,7 +18,9 @@ def conjugacy_classes(table: Indices, inverse: Indices) -> Indices:
     return classes
 
 
-def character_table(table: Indices, inverse: Indices, classes: Indices, identity: int) -> Characters:
+def character_table(
+    table: Indices, inverse: Indices, classes: Indices, identity: int
+) -> Characters:
     """The irreducible characters as `[irrep, class]`, in no particular order.
 
     Convolution with a class function c multiplies each character by a scalar, so the characters

@@ -19,7 +19,7 @@ def composition_table(elements: Indices) -> Indices:
     # Σᵢ salt[i]·p(i) mod 2⁶⁴ identifies a permutation, and for p = ab it is one matrix product.
     salt = np.random.default_rng(0).integers(2**64, size=degree, dtype=np.uint64)
     images = elements.astype(np.uint64)
-    keys = images @ salt
+    keys = np.asarray(images @ salt)
     order = np.argsort(keys)
     salted_inverses = salt[np.argsort(elements, axis=1)]
     table = np.empty((count, count), np.int32)

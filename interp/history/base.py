@@ -147,7 +147,9 @@ class History(ABC):
         wanted = [names] if isinstance(names, str) else list(names)
         for name in wanted:
             if name not in self.tensors:
-                raise InputError(f"{self.path} has no tensor {name}. {suggestion(name, self.names)}")
+                raise InputError(
+                    f"{self.path} has no tensor {name}. {suggestion(name, self.names)}"
+                )
         return wanted
 
     def _positions(self, steps: Iterable[int] | None) -> Steps:

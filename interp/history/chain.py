@@ -54,5 +54,7 @@ def live_chain(folder: Path, manifest: Manifest) -> list[Link]:
         between = range(before.sequence + 1 if before else 0, name.sequence)
         if not all(sequence in counts for sequence in between):
             segment.verify_link()  # passes if only superseded segments were deleted
-        chain.append(Link(segment, live[index + 1].first if index + 1 < len(live) else name.last + 1))
+        chain.append(
+            Link(segment, live[index + 1].first if index + 1 < len(live) else name.last + 1)
+        )
     return chain

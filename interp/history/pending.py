@@ -32,7 +32,9 @@ class Pending:
             size = sum(tensor.nbytes for tensor in state.values())
             # A model that fills a segment alone is sealed at once: spare the device a second copy.
             device = "cpu" if size >= SEGMENT_BYTES else None
-            snapshot = {name: tensor.detach().to(device, copy=True) for name, tensor in state.items()}
+            snapshot = {
+                name: tensor.detach().to(device, copy=True) for name, tensor in state.items()
+            }
             self._bytes += size
         self._bytes += 16 * len(metrics)
         self._rows.append((step, snapshot, metrics))

@@ -70,7 +70,9 @@ class RunHistory(History):
 
     def _read(self, positions: Steps, names: Sequence[str]) -> dict[str, Tensor]:
         block = {
-            name: torch.empty(len(positions), *self.tensors[name].shape, dtype=self.tensors[name].dtype)
+            name: torch.empty(
+                len(positions), *self.tensors[name].shape, dtype=self.tensors[name].dtype
+            )
             for name in names
         }
         links, rows = self._links_of(positions), positions.copy()
@@ -102,4 +104,6 @@ class RunHistory(History):
                 files[link] = file_fingerprint(path)
             except FileNotFoundError:
                 raise missing_segment(path) from None
-        return [f"{files[link]}:{self._steps[at]}" for link, at in zip(links, positions, strict=True)]
+        return [
+            f"{files[link]}:{self._steps[at]}" for link, at in zip(links, positions, strict=True)
+        ]

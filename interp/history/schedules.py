@@ -72,7 +72,9 @@ def parse_schedule(spec: int | str) -> Schedule:
         return _Intervals(lambda step: step // period)
     if match := re.fullmatch(r"log(?::([1-9][0-9]{0,5}))?", text):
         density = int(match[1] or 40)
-        return _Intervals(lambda step: math.floor(density * math.log10(step) + 1e-9) if step else -1)
+        return _Intervals(
+            lambda step: math.floor(density * math.log10(step) + 1e-9) if step else -1
+        )
     match = re.fullmatch(r"moved:([0-9]*\.?[0-9]+(?:e-?[0-9]{1,2})?)", text)
     if match and float(match[1]) > 0:
         return _Moved(float(match[1]))

@@ -140,9 +140,13 @@ class Segment:
     def _verify(self, found: Mapping[str, str]) -> None:
         expected = self._identity()
         if found["run_id"] != expected["run_id"]:
-            raise DamageError(f"segment {self.path} belongs to another run. Move it out of the folder.")
+            raise DamageError(
+                f"segment {self.path} belongs to another run. Move it out of the folder."
+            )
         if found["name"] != expected["name"]:
-            raise DamageError(f"segment {self.path} was written as {found['name']}. Rename it back.")
+            raise DamageError(
+                f"segment {self.path} was written as {found['name']}. Rename it back."
+            )
         if found["predecessor"] != expected["predecessor"]:
             raise missing_segment(self.folder / found["predecessor"])
 

@@ -43,7 +43,9 @@ def unwrapped_names(names: tuple[str, ...]) -> tuple[str, ...]:
     >>> unwrapped_names(("module._orig_mod.a.weight", "module._orig_mod.module.bias"))
     ('a.weight', 'module.bias')
     """
-    plain = tuple(".".join(part for part in name.split(".") if part != "_orig_mod") for name in names)
+    plain = tuple(
+        ".".join(part for part in name.split(".") if part != "_orig_mod") for name in names
+    )
     while plain and all(name.startswith("module.") for name in plain):
         plain = tuple(name.removeprefix("module.") for name in plain)
     return plain if len(set(plain)) == len(plain) else names

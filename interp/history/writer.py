@@ -18,6 +18,8 @@ class RunWriter:
 
     def __init__(self, folder: Path, manifest: Manifest, *, resume: bool) -> None:
         self.folder = folder.absolute()
+        self._live: list[SegmentName] = []
+        self._newest: SegmentName | None = None
         self._refuse_other_contents(folder)
         self._lock = FileLock(self.folder / _LOCK, thread_local=False)
         try:

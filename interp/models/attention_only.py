@@ -22,7 +22,9 @@ class AttentionOnlyConfig(ModelConfig):
     @model_validator(mode="after")
     def _heads_divide(self) -> Self:
         if self.d_model % self.heads:
-            raise ValueError(f"model.heads = {self.heads} must divide model.d_model = {self.d_model}")
+            raise ValueError(
+                f"model.heads = {self.heads} must divide model.d_model = {self.d_model}"
+            )
         return self
 
     def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
@@ -32,7 +34,9 @@ class AttentionOnlyConfig(ModelConfig):
 class Attention(nn.Module):
     """Causal attention with score[i,j] = qᵢ·(kⱼ + r[i−j]) / √d."""
 
-    def __init__(self, config: AttentionOnlyConfig, length: int, generator: torch.Generator) -> None:
+    def __init__(
+        self, config: AttentionOnlyConfig, length: int, generator: torch.Generator
+    ) -> None:
         super().__init__()
         heads, d_model, std = config.heads, config.d_model, config.init_std
         d_head = d_model // heads
@@ -62,7 +66,9 @@ class AttentionOnly(Model):
         self, config: AttentionOnlyConfig, sizes: Sizes, generator: torch.Generator
     ) -> None:
         super().__init__()
-        self.embed = nn.ParameterDict({"W_E": normal(generator, sizes.features, config.d_model, std=1)})
+        self.embed = nn.ParameterDict(
+            {"W_E": normal(generator, sizes.features, config.d_model, std=1)}
+        )
         self._layers = [Attention(config, sizes.length, generator) for _ in range(config.layers)]
         self.blocks = nn.ModuleList(nn.ModuleDict({"attn": layer}) for layer in self._layers)
         self.unembed = nn.ParameterDict(
@@ -83,7 +89,9 @@ class AttentionOnly(Model):
         return Activations(logits, attention=torch.stack(patterns, 1), offset_scores=offset_scores)
 
     def anatomy(self) -> Anatomy:
-        return Anatomy(forward=self.run, outputs=frozenset({"logits", "attention", "offset_scores"}))
+        return Anatomy(
+            forward=self.run, outputs=frozenset({"logits", "attention", "offset_scores"})
+        )
 
     def _run(self, tokens: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         stream = nn.functional.embedding(tokens, self.embed["W_E"])

@@ -4,7 +4,12 @@ Each takes torch tensors or numpy arrays on any device, treats leading axes as a
 input alone and returns tensors, in float32 or better.
 """
 
-from interp.probes.heads import HeadScore, duplicate_token_score, induction_score, previous_token_score
+from interp.probes.heads import (
+    HeadScore,
+    duplicate_token_score,
+    induction_score,
+    previous_token_score,
+)
 from interp.probes.lottery import init_hits, movement, recover_support, relevant_share
 from interp.probes.margin import normalized_margin, optimal_margin
 from interp.probes.positions import EvenOdd, attention_profile, even_odd

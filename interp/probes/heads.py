@@ -58,19 +58,25 @@ def previous_token_score(
 def _pattern_and_matches(attention: Array, tokens: Array) -> tuple[Tensor, Tensor]:
     pattern = as_real(attention, "attention", "head query key")
     ids = as_indices(tokens, "tokens", "position", pattern.device)
-    given = f"attention of shape {list(pattern.shape)} does not fit tokens of shape {list(ids.shape)}"
+    given = (
+        f"attention of shape {list(pattern.shape)} does not fit tokens of shape {list(ids.shape)}"
+    )
     if ids.ndim == 1:
         pattern, ids = pattern.unsqueeze(-4), ids[None]
     length = ids.shape[-1]
     if pattern.shape[-2:] != (length, length) or pattern.shape[-4:-3] != ids.shape[:-1]:
-        raise InputError(f"{given}: give [..., sequence, head, query, key] and [sequence, position].")
+        raise InputError(
+            f"{given}: give [..., sequence, head, query, key] and [sequence, position]."
+        )
     return pattern, ids[:, :, None] == ids[:, None, :]
 
 
 def _score(pattern: Tensor, targets: Bool[Tensor, "sequence query key"], kind: str) -> HeadScore:
     queries = targets.any(-1).sum()
     if not targets.is_meta and queries == 0:
-        raise InputError(f"no position of these tokens has a {kind} target. Use tokens that repeat.")
+        raise InputError(
+            f"no position of these tokens has a {kind} target. Use tokens that repeat."
+        )
     mask = targets.to(pattern.dtype)
     # One dot product a sequence: summing everything at once loses digits in float32.
     on_targets = pattern.flatten(-2) @ mask.flatten(-2)[..., None]

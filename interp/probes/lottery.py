@@ -74,7 +74,10 @@ def movement(
     >>> movement(torch.tensor([[1.0, -2.0]]), torch.tensor([[0.5, 1.0]]))
     tensor(3.)
     """
-    now, start = as_real(weights, "weights", "neuron bit"), as_real(initial, "initial", "neuron bit")
+    now, start = (
+        as_real(weights, "weights", "neuron bit"),
+        as_real(initial, "initial", "neuron bit"),
+    )
     if now.shape[-2:] != start.shape[-2:]:
         raise InputError(
             f"weights of shape {list(now.shape)} do not fit initial of shape {list(start.shape)}."
@@ -97,7 +100,9 @@ def luck_p_value(hits: Float[Tensor, " neuron"], chosen: Bool[Tensor, " neuron"]
 def support_mask(support: Sequence[int], like: Tensor) -> Bool[Tensor, " bit"]:
     """`support` as a mask over the last axis of `like`."""
     bits, chosen = like.shape[-1], list(support)
-    if any(isinstance(bit, bool) or getattr(bit, "dtype", 0) in (bool, torch.bool) for bit in chosen):
+    if any(
+        isinstance(bit, bool) or getattr(bit, "dtype", 0) in (bool, torch.bool) for bit in chosen
+    ):
         raise InputError("the support must list bit numbers, not a mask. Use mask.nonzero().")
     chosen = [operator.index(bit) for bit in chosen]
     if not chosen or len(set(chosen)) < len(chosen) or not all(0 <= bit < bits for bit in chosen):

@@ -103,7 +103,10 @@ def parse_recipe(values: Mapping[str, Any]) -> Recipe:
         "train": TrainConfig,
         "record": RecordConfig,
     }
-    keys = ["seed", *(f"{name}.{key}" for name, kind in sections.items() for key in kind.model_fields)]
+    keys = [
+        "seed",
+        *(f"{name}.{key}" for name, kind in sections.items() for key in kind.model_fields),
+    ]
     top = validated(_TopLevel, values, "", keys)
     recipe = Recipe(
         top.name,

@@ -58,7 +58,9 @@ def restore_state(folder: Path, trainer: Trainer) -> int:
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+    return {
+        key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)
+    }
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> str:

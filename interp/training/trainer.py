@@ -57,7 +57,9 @@ class Trainer:
     def _penalty(self) -> Tensor:
         assert self._homogeneous is not None
         state = dict(self.model.named_parameters())
-        squares = torch.stack([part.compute(state).square().sum(-1) for part in self._homogeneous.parts])
+        squares = torch.stack(
+            [part.compute(state).square().sum(-1) for part in self._homogeneous.parts]
+        )
         return self.recipe.train.penalty * squares.sum(0).pow(self._homogeneous.degree / 2).sum()
 
     def _learning_rate(self, step: int) -> float:

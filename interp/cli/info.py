@@ -1,0 +1,57 @@
+"""`interp info`."""
+
+import json
+from typing import Any
+
+from interp.cli import terminal
+from interp.cli.analyze import show_skipped
+from interp.cli.flags import Json, Source
+from interp.errors import listing
+from interp.names import counted
+
+_MOST_TENSORS = 40
+
+
+def info(source: Source, as_json: Json = False) -> None:
+    """Show a history's steps, tensors and metrics, and the passes that apply."""
+    from interp.history.opening import open_history
+    from interp.passes.inference import infer_anatomy
+    from interp.passes.selection import select_passes
+
+    history = open_history(source)
+    chosen = select_passes(infer_anatomy(history), None, {})
+    facts: dict[str, Any] = {
+        "name": history.name,
+        "unit": history.unit,
+        "finished": history.finished,
+        "checkpoints": len(history),
+        "steps": history.steps,
+        "tensors": {
+            name: {"shape": spec.shape, "dtype": spec.dtype_name}
+            for name, spec in history.tensors.items()
+        },
+        "metrics": list(history.metrics.data_vars),
+        "passes": [each.name for each in chosen.passes],
+        "skipped": chosen.skipped,
+        "notes": history.notes,
+        "next": terminal.command("analyze", source),
+    }
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+
+    terminal.say(f"{history.name}: {counted(len(history), 'checkpoint')}", "bold")
+    steps = history.steps
+    shown = steps if len(steps) <= 7 else [*steps[:4], "...", *steps[-2:]]
+    terminal.say(f"{history.unit.capitalize()}s: {listing(shown, most=7) or 'none'}")
+    entries = sum(spec.size for spec in history.tensors.values())
+    terminal.say(f"Tensors: {len(history.tensors):,}, with {counted(entries, 'number')}")
+    rows = [(name, spec.shape_name, spec.dtype_name) for name, spec in history.tensors.items()]
+    terminal.table(rows[:_MOST_TENSORS])
+    if rest := rows[_MOST_TENSORS:]:
+        terminal.say(f"  and {len(rest):,} more, which --json lists")
+    terminal.say(f"Metrics: {listing(facts['metrics'], most=20) or 'none'}")
+    terminal.bullets((f"Note: {note}" for note in history.notes), "*", "dim")
+    terminal.say(f"Passes: {', '.join(facts['passes']) or 'none'}")
+    show_skipped(chosen.skipped)
+    terminal.say(f"Next: {facts['next']}")

@@ -1,0 +1,23 @@
+"""The built-in passes. Listing them imports none of them."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    """Where a pass lives, and what it measures."""
+
+    target: str
+    description: str
+
+
+PASSES = {
+    "dft": Entry("spectra:Dft", "each neuron's spectrum over the frequencies of a cyclic group"),
+    "irreps": Entry("spectra:Irreps", "each neuron's spectrum over the irreps of any other group"),
+    "margin": Entry("margin:Margin", "the normalised margin, against the theoretical optimum"),
+    "lottery": Entry("lottery:Lottery", "lottery-ticket neurons and the bits that they find"),
+    "strategies": Entry("strategies:Strategies", "the distance from each n-gram counting strategy"),
+    "induction": Entry(
+        "induction:Induction", "induction, previous-token and duplicate-token scores"
+    ),
+    "positions": Entry("positions:Positions", "each head's profile over offsets, and its zigzag"),
+}

@@ -1,0 +1,88 @@
+"""The `induction` pass: every head's induction, previous-token and duplicate-token score."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import xarray as xr
+from torch import Tensor
+
+from interp.models.anatomy import Anatomy
+from interp.passes.base import Measured, Pass, lacks_model
+from interp.passes.blocks import Block, Checkpoints
+from interp.passes.series import to_numpy
+from interp.probes import heads
+from interp.results.thinning import frame_steps
+
+_SCORES = {
+    "induction": heads.induction_score,
+    "previous_token": heads.previous_token_score,
+    "duplicate_token": heads.duplicate_token_score,
+}
+_SAMPLE_LENGTH = 128
+
+
+class Induction(Pass):
+    name = "induction"
+    version = 1
+    outputs = ("attention",)
+
+    def lacks(self, anatomy: Anatomy) -> str | None:
+        return lacks_model(anatomy, "attention", "a model with attention")
+
+    def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
+        scores = _scores(checkpoints.last)
+        best = [int(scores[name].score.argmax()) for name in ("previous_token", "induction")]
+        count = scores["induction"].score.numel()
+        return {
+            "chance": {name: float(score.chance) for name, score in scores.items()},
+            "heads": list(range(count)) if count <= 2 else sorted(set(best)),
+            "sequence": _most_varied(tokens_of(checkpoints.anatomy)),
+        }
+
+    def measure(self, block: Block) -> Measured:
+        attention = attention_of(block)
+        sample = attention[:, self.prepared["sequence"], ..., :_SAMPLE_LENGTH, :_SAMPLE_LENGTH]
+        return {
+            name: ("layer head", score.score.unflatten(1, attention.shape[2:4]))
+            for name, score in _scores(block).items()
+        } | {"shown": ("sample_head query key", sample.flatten(1, 2)[:, self.prepared["heads"]])}
+
+    def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
+        node = nodes[""]
+        for name, chance in self.prepared["chance"].items():
+            node[f"{name}_chance"] = chance
+        shown = node["shown"].sel(step=frame_steps(checkpoints.steps)).rename(step="sample_step")
+        tokens = tokens_of(checkpoints.anatomy)[self.prepared["sequence"], :_SAMPLE_LENGTH]
+        names = [
+            "{}.{}".format(*divmod(flat, node.sizes["head"])) for flat in self.prepared["heads"]
+        ]
+        node = node.drop_vars("shown").assign(
+            sample_attention=shown, sample_tokens=("key", to_numpy(tokens))
+        )
+        nodes[""] = node.assign_coords(sample_head=names)
+
+
+def attention_of(block: Block) -> Tensor:
+    """`[step, sequence, layer, head, query, key]`, for a pass that has required it."""
+    attention = block.activations.attention
+    assert attention is not None
+    return attention
+
+
+def tokens_of(anatomy: Anatomy) -> Tensor:
+    """`[sequence, position]`, for a pass that has required a model that can be run."""
+    assert anatomy.data is not None
+    return anatomy.data.inputs
+
+
+def _scores(block: Block) -> dict[str, heads.HeadScore]:
+    attention = attention_of(block).flatten(2, 3)
+    return {name: probe(attention, tokens_of(block.anatomy)) for name, probe in _SCORES.items()}
+
+
+def _most_varied(tokens: Tensor) -> int:
+    """The sequence whose adjacent pairs repeat least. A constant one would show nothing."""
+    pairs = tokens[:, :-1] * (tokens.max() + 1) + tokens[:, 1:]
+    repeats = [row.unique(return_counts=True)[1].square().sum() for row in pairs]
+    return int(torch.stack(repeats).argmin())

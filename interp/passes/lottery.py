@@ -1,0 +1,104 @@
+"""The `lottery` pass: the neurons that solve a sparse parity, and whether they started lucky."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+import xarray as xr
+from pydantic import Field
+from torch import Tensor
+
+from interp.models.anatomy import Anatomy
+from interp.passes.base import Measured, Pass
+from interp.passes.blocks import Block, Checkpoints
+from interp.passes.series import to_numpy
+from interp.passes.winners import find_winners
+from interp.probes import lottery
+from interp.results.thinning import frame_steps
+
+_SAMPLE_NEURONS = 24
+
+
+class Lottery(Pass):
+    name = "lottery"
+    version = 1
+
+    tolerance: float = Field(0.01, ge=0, lt=1)
+    """How much accuracy the winners alone may lose."""
+
+    def lacks(self, anatomy: Anatomy) -> str | None:
+        return None if anatomy.bit_weights else "input bits (--support 0,4,7, or --pass lottery)"
+
+    def tensors(self, anatomy: Anatomy) -> Iterable[str] | None:
+        if anatomy.forward:
+            return None
+        return [name for view in anatomy.bit_weights.values() for name in view.tensors]
+
+    def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
+        views, given = checkpoints.anatomy.bit_weights, checkpoints.anatomy.support
+        first = checkpoints.at(checkpoints.history.steps[0])
+        last = checkpoints.last
+        prepared = {}
+        for label, view in views.items():
+            recovered = lottery.recover_support(last.weights(view)[0])
+            support = list(given or recovered.nonzero().flatten().tolist())
+            prepared[label] = {"first": first.weights(view)[0], "support": support}
+        return prepared
+
+    def measure(self, block: Block) -> Measured:
+        measured: dict[tuple[str, str], Any] = {}
+        for label, view in block.anatomy.bit_weights.items():
+            weights, prepared = block.weights(view), self.prepared[label]
+            measured[label, "norm"] = ("neuron", weights.norm(dim=-1))
+            measured[label, "bit_power"] = ("bit", weights.square().sum(-2))
+            measured[label, "movement"] = lottery.movement(weights, prepared["first"])
+            if support := prepared["support"]:
+                share = lottery.relevant_share(weights, support)
+                measured[label, "relevant_share"] = ("neuron", share)
+        return measured
+
+    def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
+        first_step = checkpoints.history.steps[0]
+        for label, view in checkpoints.anatomy.bit_weights.items():
+            node, support = nodes[label], self.prepared[label]["support"]
+            final = checkpoints.last.weights(view)[0]
+            winners = find_winners(checkpoints, view, support, self.tolerance)
+            node["support"] = ("bit", [bit in support for bit in range(final.shape[-1])])
+            node["recovered_support"] = ("bit", to_numpy(lottery.recover_support(final)))
+            node["winner"] = ("neuron", to_numpy(winners.mask))
+            node["accuracy"] = winners.accuracy
+            node["winners_accuracy"] = winners.kept_accuracy
+            if support:
+                node["chance"] = len(support) / final.shape[-1]
+                if first_step == 0:
+                    _add_luck(node, self.prepared[label]["first"], support, winners.mask)
+            node["sample_weights"] = _samples(checkpoints, label)
+            node.attrs.update(
+                formula=view.formula,
+                support_from="given" if checkpoints.anatomy.support else "recovered",
+                winners_from=winners.method,
+                first_step=first_step,
+            )
+
+
+def _add_luck(node: xr.Dataset, initial: Tensor, support: list[int], winners: Tensor) -> None:
+    nonzero = (initial != 0).sum(-1).unique().tolist()
+    sparse = len(nonzero) == 1 and 0 < nonzero[0] < initial.shape[-1]
+    top = nonzero[0] if sparse else len(support)
+    hits = lottery.init_hits(initial, support, top)
+    node["init_hits"] = xr.DataArray(to_numpy(hits), dims="neuron", attrs={"top": top})
+    if winners.any():
+        node["luck_p_value"] = lottery.luck_p_value(hits, winners)
+
+
+def _samples(checkpoints: Checkpoints, label: str) -> xr.DataArray:
+    view, steps = checkpoints.anatomy.bit_weights[label], frame_steps(checkpoints.steps)
+    final = checkpoints.last.weights(view)[0]
+    count = min(_SAMPLE_NEURONS, len(final), max(1, 4096 // final.shape[-1]))
+    largest = final.norm(dim=-1).topk(count).indices
+    weights = torch.cat([block.weights(view)[:, largest] for block in checkpoints.blocks(steps)])
+    return xr.DataArray(
+        to_numpy(weights.float()),
+        dims=("sample_step", "sample_neuron", "bit"),
+        coords={"sample_step": steps, "sample_neuron": largest.tolist()},
+    )

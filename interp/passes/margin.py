@@ -1,0 +1,50 @@
+"""The `margin` pass: a homogeneous network's normalised margin, and the optimum if one is known."""
+
+import math
+
+import torch
+import xarray as xr
+
+from interp.models.anatomy import Anatomy
+from interp.passes.base import Measured, Pass, lacks_model
+from interp.passes.blocks import Block, Checkpoints
+from interp.probes.margin import normalized_margin, optimal_margin, unmet_condition
+
+
+class Margin(Pass):
+    name = "margin"
+    version = 1
+    outputs = ("logits",)
+
+    def lacks(self, anatomy: Anatomy) -> str | None:
+        need = "a homogeneous network from a recipe"
+        return lacks_model(anatomy, "logits", need) if anatomy.homogeneous else need
+
+    def measure(self, block: Block) -> Measured:
+        network, data = block.anatomy.homogeneous, block.anatomy.data
+        assert network is not None and data is not None and data.labels is not None
+        norms = torch.cat([block.weights(part) for part in network.parts], -1).norm(dim=-1)
+        rows = slice(None) if data.train_mask is None else data.train_mask
+        logits = block.activations.logits[:, rows]
+        return {"margin": normalized_margin(logits, data.labels[rows], norms, network.degree)}
+
+    def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
+        network = checkpoints.anatomy.homogeneous
+        assert network is not None
+        width = checkpoints.last.weights(network.parts[0]).shape[1]
+        optimum = _optimum(checkpoints.anatomy, width)
+        nodes[""]["optimum"] = math.nan if isinstance(optimum, str) else optimum
+        nodes[""].attrs["degree"] = network.degree
+        if isinstance(optimum, str):
+            nodes[""].attrs["no_optimum"] = optimum
+
+
+def _optimum(anatomy: Anatomy, width: int) -> float | str:
+    """The optimum, or why no theorem gives it."""
+    network, data, group = anatomy.homogeneous, anatomy.data, anatomy.group
+    assert network is not None and data is not None
+    if data.train_mask is not None and not data.train_mask.all():
+        return "the theorems are for training on all of the data"
+    if group is None or network.power != 2:
+        return "the theorems on groups are for quadratic units"
+    return optimal_margin(group, width) or str(unmet_condition(group, width))

@@ -1,0 +1,85 @@
+"""What a pass has measured so far: plain arrays over steps, which become labelled datasets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import xarray as xr
+from numpy.typing import NDArray
+
+from interp.errors import InputError
+from interp.passes.base import Measured
+
+
+class Variable(NamedTuple):
+    """A variable's label (empty for the pass's own node), name, and axes after the step."""
+
+    label: str
+    name: str
+    axes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Series:
+    """Arrays `[step, ...]` for the `steps` that were measured."""
+
+    steps: list[int]
+    arrays: dict[Variable, NDArray[Any]]
+
+    @classmethod
+    def of(cls, pass_name: str, steps: list[int], measured: Measured) -> Series:
+        """Check and copy what `Pass.measure` returned."""
+        if not hasattr(measured, "items"):
+            raise InputError(f"pass {pass_name}: measure must return a dict of measurements.")
+        arrays = {}
+        for key, value in measured.items():
+            label, name = key if isinstance(key, tuple) else ("", key)
+            named = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
+            axes, values = (tuple(value[0].split()), value[1]) if named else ((), value)
+            array = to_numpy(values)
+            if array.shape[:1] != (len(steps),) or array.ndim != 1 + len(axes):
+                raise InputError(
+                    f"pass {pass_name}: {name} has shape {list(array.shape)} for {len(steps)} steps "
+                    f'and axes {list(axes)}. Return values[step], or ("axis names", values[step, ...]).'
+                )
+            arrays[Variable(label, name, axes)] = array
+        return cls(steps, arrays)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Series]) -> Series:
+        parts = [part for part in parts if part.steps]
+        if len(parts) < 2:
+            return parts[0] if parts else cls([], {})
+        layouts = [{key: array.shape[1:] for key, array in part.arrays.items()} for part in parts]
+        if any(layout != layouts[0] for layout in layouts):
+            raise InputError("a pass must return the same variables and shapes for every block.")
+        return cls(
+            [step for part in parts for step in part.steps],
+            {key: np.concatenate([part.arrays[key] for part in parts]) for key in parts[0].arrays},
+        )
+
+    def datasets(self) -> dict[str, xr.Dataset]:
+        """One dataset for each label, with every axis but the step numbered from 0."""
+        variables: dict[str, dict[str, Any]] = {}
+        for (label, name, axes), array in self.arrays.items():
+            variables.setdefault(label, {})[name] = (("step", *axes), array)
+        datasets = {label: xr.Dataset(each) for label, each in variables.items()}
+        for dataset in datasets.values():
+            dataset.coords.update({axis: np.arange(size) for axis, size in dataset.sizes.items()})
+            dataset.coords["step"] = self.steps
+        return datasets
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    """A copy on the host, in a type that netCDF can store."""
+    if isinstance(values, torch.Tensor):
+        narrow = values.is_floating_point() and values.dtype.itemsize < 4
+        values = (values.float() if narrow else values).numpy(force=True)
+    array = np.array(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"a measurement must be real numbers, got {array.dtype}.")
+    return array.astype(np.float32) if array.dtype == np.float16 else array

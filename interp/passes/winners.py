@@ -1,0 +1,70 @@
+"""The lottery's winners: the fewest neurons, by final norm, that keep a network's accuracy."""
+
+import math
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from interp.models.anatomy import Weights
+from interp.passes.blocks import Checkpoints
+from interp.probes.lottery import relevant_share
+from interp.probes.margin import accuracy
+
+SUCCESS = 0.9
+
+
+class Winners(NamedTuple):
+    """A mask over the neurons, with the test accuracy of all of them and of the winners alone."""
+
+    mask: Tensor
+    method: Literal["ablation", "heuristic"]
+    accuracy: float = math.nan
+    kept_accuracy: float = math.nan
+
+
+def find_winners(
+    checkpoints: Checkpoints, view: Weights, support: list[int], tolerance: float
+) -> Winners:
+    """By ablation where the model can be run, else from the weights. A failed run has none."""
+    anatomy, last = checkpoints.anatomy, checkpoints.last
+    weights, data = last.weights(view)[0], anatomy.data
+    if not (anatomy.forward and view.readout and data and data.labels is not None):
+        return _from_weights(weights, support, _logged_accuracy(checkpoints))
+
+    held_out = data.train_mask is not None and not data.train_mask.all()
+    rows = ~data.train_mask if held_out and data.train_mask is not None else slice(None)
+    inputs, labels = data.inputs[rows].to(weights), data.labels[rows].to(weights.device)
+    state, forward, (readout, axis) = last.state_dict(last.steps[0]), anatomy.forward, view.readout
+
+    def accuracy_of(kept: Tensor) -> float:
+        masked = (state[readout].movedim(axis, -1) * kept).movedim(-1, axis)
+        return float(accuracy(forward(state | {readout: masked}, inputs).logits, labels))
+
+    rank = weights.norm(dim=-1).argsort(descending=True, stable=True).argsort()
+    whole = accuracy_of(rank >= 0)
+    if whole >= SUCCESS - 1e-7:
+        # Accuracy is not monotonic in the count, so a bisection could miss the fewest.
+        for count in range(1, len(rank) + 1):
+            if (kept := accuracy_of(rank < count)) >= whole - tolerance - 1e-7:
+                return Winners(rank < count, "ablation", whole, kept)
+    return Winners(rank < 0, "ablation", whole)
+
+
+def _from_weights(weights: Tensor, support: list[int], logged: float) -> Winners:
+    """Neurons that are large, and have most of their weight on the support."""
+    norm = weights.norm(dim=-1)
+    if not support or logged < SUCCESS:
+        return Winners(torch.zeros_like(norm, dtype=torch.bool), "heuristic", logged)
+    halfway = (1 + len(support) / weights.shape[-1]) / 2
+    mask = (relevant_share(weights, support) > halfway) & (norm > 0.4 * norm.max())
+    return Winners(mask, "heuristic", logged)
+
+
+def _logged_accuracy(checkpoints: Checkpoints) -> float:
+    metrics = checkpoints.history.metrics
+    if "test_accuracy" not in metrics:
+        return math.nan
+    logged = metrics["test_accuracy"].sel(step=slice(checkpoints.last_step)).dropna("step")
+    scale = 100 if metrics["test_accuracy"].max() > 1 else 1
+    return float(logged[-1]) / scale if logged.size else math.nan

@@ -1,0 +1,42 @@
+"""Which panels each node of the results gets."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import plotly.graph_objects as go
+import xarray as xr
+
+from interp.plots import induction, lottery, margin, positions, spectra, strategies, training
+from interp.plots.panel import Panel, Section
+from interp.results.provenance import provenance
+
+_SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
+    "dft": ("Fourier spectra", partial(spectra.panels, name="dft")),
+    "irreps": ("Irrep spectra", partial(spectra.panels, name="irreps")),
+    "margin": ("Margin", margin.panels),
+    "lottery": ("Lottery tickets", lottery.panels),
+    "strategies": ("Strategies", strategies.panels),
+    "induction": ("Attention heads", induction.panels),
+    "positions": ("Positions", positions.panels),
+    "metrics": ("Logged metrics", training.panels),
+}
+
+
+def sections(results: xr.DataTree) -> list[Section]:
+    """Every panel but the loss, by section."""
+    found = [
+        Section(name, title, list(panels(results)))
+        for name, (title, panels) in _SECTIONS.items()
+        if name in results.children
+    ]
+    return [section for section in found if section.panels]
+
+
+def figures(results: xr.DataTree, step: int | None = None) -> dict[str, go.Figure]:
+    """Every figure of the report, by name. Views of one checkpoint show `step`, or the last."""
+    unit = provenance(results).unit
+    panels = [
+        training.loss_panel(results),
+        *(p for section in sections(results) for p in section.panels),
+    ]
+    return {panel.key: panel.standalone(unit, step) for panel in panels if panel}

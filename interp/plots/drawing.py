@@ -1,0 +1,163 @@
+"""The few kinds of figure and trace that panels are made of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import xarray as xr
+from numpy.typing import NDArray
+
+from interp.plots import style
+from interp.results.nodes import Curve
+from interp.results.thinning import envelope, frame_steps
+
+MOST_ROWS = 200
+MOST_LINES = 14
+_TRACK_ENTRIES = 1_000_000
+
+
+def step_figure(results: xr.DataTree | xr.Dataset, y_title: str, **y_axis: Any) -> go.Figure:
+    """An empty figure over the steps. All have the same margins, so that their axes line up."""
+    figure = view_figure(results.attrs.get("unit", "step"), y_title, **y_axis)
+    figure.update_yaxes(automargin=False)
+    return figure.update_layout(meta="steps", margin={"l": 68, "r": 72}, hovermode="x unified")
+
+
+def view_figure(x_title: str, y_title: str, **y_axis: Any) -> go.Figure:
+    """An empty figure."""
+    return go.Figure(
+        layout={
+            "template": style.TEMPLATE,
+            "margin": {"l": 56, "r": 16, "t": 28, "b": 40},
+            "xaxis": {"title": {"text": style.text(x_title)}},
+            "yaxis": {"title": {"text": style.text(y_title)}, "automargin": True, **y_axis},
+        }
+    )
+
+
+def add_curve(
+    figure: go.Figure,
+    series: xr.DataArray | Curve,
+    name: str,
+    line: Mapping[str, Any],
+    **trace: Any,
+) -> None:
+    """A line over the steps; a marker if it has only a few points."""
+    steps, values = envelope(series if isinstance(series, Curve) else Curve.of(series))
+    figure.add_scatter(
+        x=steps.tolist(),
+        y=values.astype(np.float32),
+        name=style.text(name),
+        line=dict(line),
+        mode="lines" if len(steps) > 12 else "lines+markers",
+        **{"yhoverformat": ".4~g", "showlegend": True, **trace},
+    )
+
+
+def add_crowd(figure: go.Figure, series: xr.DataArray, name: str, colour: str) -> None:
+    """Many thin lines of `series[step, member]` as one trace."""
+    shown = series.sel(step=frame_steps(series["step"].to_numpy().tolist()))
+    values = np.pad(shown.to_numpy().T.astype(np.float32), ((0, 0), (0, 1)), constant_values=np.nan)
+    if len(values):
+        figure.add_scatter(
+            x=[*shown["step"].to_numpy().tolist(), None] * len(values),
+            y=values.ravel(),
+            name=style.text(name),
+            mode="lines" if shown.sizes["step"] > 1 else "markers",
+            line={"color": colour, "width": 1},
+            hoverinfo="skip",
+            showlegend=True,
+        )
+
+
+def add_level(
+    figure: go.Figure, value: float, name: str, colour: str = style.MUTED, dash: str = "dot"
+) -> None:
+    """A horizontal reference line, named in the legend. Chance is dotted, an optimum dashed."""
+    line = {"color": colour, "dash": dash, "width": 1.5}
+    figure.add_shape(type="line", xref="paper", x0=0, x1=1, y0=value, y1=value, line=line)
+    figure.add_scatter(x=[None], y=[None], mode="lines", line=line, name=name, showlegend=True)
+
+
+def add_heatmap(
+    figure: go.Figure, title: str, top: float, *, signed: bool = False, **trace: Any
+) -> None:
+    """A heatmap whose scale runs to `top`, and stays there when the step moves."""
+    top = float(top) if np.isfinite(top) and top > 0 else 1.0
+    figure.add_heatmap(
+        zmin=-top if signed else 0,
+        zmax=top,
+        colorscale=style.SIGNED if signed else style.AMOUNT,
+        colorbar={
+            "title": {"text": title, "side": "right", "font": {"size": 11, "color": style.MUTED}},
+            "thickness": 8,
+            "outlinewidth": 0,
+            "x": 1,
+            "xpad": 6,
+            "ypad": 0,
+            "tickformat": ".2~g",
+        },
+        zhoverformat=".2f" if 0.2 < top < 20 else ".2g",
+        hovertemplate=(
+            f"{figure.layout.xaxis.title.text} %{{x}}<br>{figure.layout.yaxis.title.text} %{{y}}"
+            f"<br>{title} %{{z}}<extra></extra>"
+        ),
+        **trace,
+    )
+    frame = {"showgrid": False, "showline": True, "mirror": True}
+    figure.update_layout(xaxis=frame, yaxis=frame, hovermode="closest")
+
+
+def add_step_heatmap(
+    figure: go.Figure, series: xr.DataArray, title: str, *, signed: bool = False, top: float = 0
+) -> None:
+    """`series[step, row]` with the steps along x."""
+    shown = thinned(series)
+    rows = shown[shown.dims[1]].to_numpy()
+    top = top or float(abs(shown).max())
+    add_heatmap(
+        figure,
+        title,
+        top,
+        signed=signed,
+        x=shown["step"].to_numpy().tolist(),
+        y=rows.tolist() if rows.dtype.kind in "iu" else categories(rows),
+        z=shown.to_numpy().T.astype(np.float32),
+    )
+    if rows.dtype.kind not in "iu":
+        figure.update_yaxes(type="category")
+
+
+def categories(names: Sequence[Any] | NDArray[Any]) -> list[str]:
+    """Labels for a category axis."""
+    return [style.text(name) for name in names]
+
+
+def thinned(series: xr.DataArray) -> xr.DataArray:
+    """`series` at the steps that the slider shows, or fewer if it is large. Steps come first."""
+    axis = series.dims[0]
+    steps = frame_steps(series[axis].to_numpy().tolist())
+    room = max(24, _TRACK_ENTRIES // max(series[0].size, 1))
+    return series.sel({axis: frame_steps(steps, room)})
+
+
+def frames(series: xr.DataArray) -> tuple[list[int], NDArray[Any]]:
+    """The steps and values of a track."""
+    shown = thinned(series)
+    return shown[shown.dims[0]].to_numpy().tolist(), shown.to_numpy()
+
+
+def padded(*values: Any, margin: float = 0.05) -> list[float]:
+    """An axis range that holds all the finite `values`."""
+    finite = np.concatenate([np.ravel(value) for value in values]).astype(float)
+    finite = finite[np.isfinite(finite)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    pad = margin * (high - low) or 0.5
+    return [float(low - pad), float(high + pad)]
+
+
+def spans_decades(*values: NDArray[Any]) -> bool:
+    """Whether a logarithmic axis suits these values, and would hide none of them."""
+    joined = np.concatenate([np.empty(0), *values])
+    return bool(joined.size and joined.min() > 0 and joined.max() > 30 * joined.min())

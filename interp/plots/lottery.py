@@ -1,0 +1,117 @@
+"""Panels of the `lottery` pass."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from interp.plots import drawing, style
+from interp.plots.panel import Panel, Track
+from interp.results.nodes import labelled
+
+_OTHERS = style.tint(style.MUTED, 0.25)
+
+
+def panels(results: xr.DataTree) -> Iterator[Panel]:
+    nodes = labelled(results, "lottery")
+    for label, node in nodes.items():
+        for panel in _panels(results, node):
+            panel.key = f"lottery/{label}/{panel.key}"
+            panel.variant = label if len(nodes) > 1 else None
+            yield panel
+
+
+def _panels(results: xr.DataTree, node: xr.Dataset) -> Iterator[Panel]:
+    if "relevant_share" in node:
+        caption = "The part of each neuron's squared weight that lies on the parity's bits."
+        panel = _by_neuron(results, node, "relevant_share", "Relevant share", caption)
+        drawing.add_level(panel.figure, float(node["chance"]), "chance")
+        yield panel
+    yield _by_neuron(
+        results, node, "norm", "Neuron norms", "The size of each neuron's input weights."
+    )
+    figure = drawing.step_figure(results, "largest change", rangemode="tozero")
+    drawing.add_curve(figure, node["movement"], "movement", style.series_line(0))
+    caption = (
+        f"The largest change in any input weight since {results.attrs['unit']} "
+        f"{node.attrs['first_step']:,}. It can rise while the loss is still flat."
+    )
+    yield Panel("movement", "Movement", caption, figure)
+    yield _weights(node)
+    yield _bit_power(node)
+    if "relevant_share" in node:
+        yield _scatter(node)
+
+
+def _groups(node: xr.Dataset) -> list[tuple[str, list[int]]]:
+    """The largest neurons, as the others and the winners."""
+    largest = np.argsort(-node["norm"].to_numpy()[-1], kind="stable")[: drawing.MOST_ROWS]
+    winner = node["winner"].to_numpy()[largest]
+    others = "other neurons" if winner.any() else "neurons"
+    return [(others, largest[~winner].tolist()), ("winners", largest[winner].tolist())]
+
+
+def _by_neuron(results: xr.DataTree, node: xr.Dataset, key: str, title: str, caption: str) -> Panel:
+    figure = drawing.step_figure(results, key.replace("_", " "), rangemode="tozero")
+    for (name, neurons), colour in zip(_groups(node), (_OTHERS, style.VERMILION), strict=True):
+        drawing.add_crowd(figure, node[key][:, neurons], name, colour)
+    if node.sizes["neuron"] > drawing.MOST_ROWS:
+        caption += f" The largest {drawing.MOST_ROWS} of {node.sizes['neuron']:,} are shown."
+    return Panel(key, title, caption, figure)
+
+
+def _weights(node: xr.Dataset) -> Panel:
+    steps, values = drawing.frames(node["sample_weights"])
+    winner = node["winner"].to_numpy()
+    rows = [f"{'★ ' * int(winner[neuron])}{neuron}" for neuron in node["sample_neuron"].to_numpy()]
+    figure = drawing.view_figure("bit", "neuron", type="category", autorange="reversed")
+    drawing.add_heatmap(figure, "weight", np.nanmax(np.abs(values)), signed=True, y=rows)
+    for bit in np.flatnonzero(node["support"]).tolist():
+        outline = {"color": style.GREEN, "width": 1.5}
+        figure.add_shape(
+            type="rect", yref="paper", y0=0, y1=1, x0=bit - 0.5, x1=bit + 0.5, line=outline
+        )
+    caption = (
+        f"The {len(rows)} neurons that end largest. Stars mark winners, and green the support."
+    )
+    return Panel("weights", "Input weights", caption, figure, steps, [Track(0, "z", values)])
+
+
+def _bit_power(node: xr.Dataset) -> Panel:
+    steps, values = drawing.frames(node["bit_power"])
+    figure = drawing.view_figure("bit", "Σ W²", range=[0, drawing.padded(values)[1]])
+    support = node["support"].to_numpy()
+    tracks: list[Track] = []
+    for name, chosen, colour in (
+        ("support", support, style.GREEN),
+        ("other bits", ~support, style.FAINT),
+    ):
+        if chosen.any():
+            tracks.append(Track(len(tracks), "y", values[:, chosen]))
+            figure.add_bar(
+                x=np.flatnonzero(chosen).tolist(), name=name, marker_color=colour, width=0.8
+            )
+    figure.update_layout(barmode="overlay")
+    caption = "Squared weights on each bit, summed over neurons. A wide gap gives the support away."
+    return Panel("bit_power", "Power by bit", caption, figure, steps, tracks)
+
+
+def _scatter(node: xr.Dataset) -> Panel:
+    steps, norms = drawing.frames(node["norm"])
+    shares = node["relevant_share"].sel(step=steps).to_numpy()
+    figure = drawing.view_figure("norm", "relevant share", range=[-0.05, 1.05])
+    figure.update_xaxes(range=drawing.padded(norms, 0))
+    tracks: list[Track] = []
+    for (name, neurons), colour in zip(_groups(node), (style.MUTED, style.VERMILION), strict=True):
+        if neurons:
+            trace = len(figure.data)
+            tracks += [Track(trace, "x", norms[:, neurons]), Track(trace, "y", shares[:, neurons])]
+            figure.add_scatter(
+                mode="markers",
+                name=name,
+                marker={"color": colour, "size": 7, "opacity": 0.7},
+                text=[f"neuron {neuron}" for neuron in neurons],
+            )
+    drawing.add_level(figure, float(node["chance"]), "chance")
+    caption = "One dot a neuron. Those that solve the task move to the top right."
+    return Panel("neurons", "Size against relevance", caption, figure, steps, tracks)

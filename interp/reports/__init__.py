@@ -1,0 +1,1 @@
+"""Figures to one offline HTML page. The templates, CSS and JavaScript are in `assets/`."""

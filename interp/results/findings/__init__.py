@@ -1,0 +1,41 @@
+"""Sentences built from the numbers, and absent when the numbers do not support them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import xarray as xr
+
+from interp.results.findings import (
+    induction,
+    lottery,
+    margin,
+    positions,
+    spectra,
+    strategies,
+    training,
+)
+from interp.results.findings.base import Finding
+from interp.results.findings.training import warnings
+
+__all__ = ["Finding", "findings", "warnings"]
+
+_WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
+    "metrics": training.findings,
+    "dft": partial(spectra.findings, name="dft"),
+    "irreps": partial(spectra.findings, name="irreps"),
+    "margin": margin.findings,
+    "lottery": lottery.findings,
+    "strategies": strategies.findings,
+    "induction": induction.findings,
+    "positions": positions.findings,
+}
+
+
+def findings(results: xr.DataTree) -> list[Finding]:
+    """What the results show, node by node."""
+    return [
+        finding
+        for name, writer in _WRITERS.items()
+        if name in results.children
+        for finding in writer(results)
+    ]

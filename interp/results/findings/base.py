@@ -1,0 +1,51 @@
+"""A finding, and the phrases that findings share."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from interp.results.transitions import Change
+
+
+class Finding(NamedTuple):
+    """A sentence, with the node that it is about and the numbers that it quotes."""
+
+    node: str
+    kind: str
+    text: str
+    values: dict[str, Any]
+
+
+def at_step(results: xr.DataTree, step: float) -> str:
+    """`step 1,200`, in the history's unit."""
+    return f"{results.attrs['unit']} {round(step):,}"
+
+
+def between(results: xr.DataTree, change: Change | None) -> str:
+    """` between steps 230 and 480`, or nothing where the series is too short or noisy to say."""
+    if change is None:
+        return ""
+    if round(change.onset) == round(change.end):
+        return f" at {at_step(results, change.onset)}"
+    return f" between {results.attrs['unit']}s {round(change.onset):,} and {round(change.end):,}"
+
+
+def timing(change: Change | None) -> dict[str, float]:
+    """A change's steps, for a finding's values."""
+    if change is None:
+        return {}
+    return {"onset": change.onset, "midpoint": change.midpoint, "end": change.end}
+
+
+def joined(items: Iterable[object]) -> str:
+    """`a, b and c`."""
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def percent(share: float) -> str:
+    """A percentage that says 100% or 0% only when it is."""
+    if 0.9995 <= share < 1:
+        return "over 99.9%"
+    return "under 0.1%" if 0 < share < 0.0005 else f"{100 * share:.1f}%".replace(".0%", "%")

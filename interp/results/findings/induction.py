@@ -1,0 +1,57 @@
+"""Findings of the `induction` pass."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from interp.errors import listing
+from interp.results.findings.base import Finding, between, timing
+from interp.results.nodes import Curve, dataset, each_head
+from interp.results.transitions import largest_change
+
+_KINDS = {
+    "induction": "an induction head",
+    "previous_token": "a previous-token head",
+    "duplicate_token": "a duplicate-token head",
+}
+
+
+def heads_of_kind(node: xr.Dataset, kind: str) -> dict[str, Curve]:
+    """The heads that end over halfway from chance to 1, the best first."""
+    threshold = (1 + float(node[f"{kind}_chance"])) / 2
+    scores = {head: Curve.of(s) for head, s in each_head(node[kind]) if s[-1] > threshold}
+    if kind == "induction":
+        # Nothing has told a first-layer key which token came before it. Such a head scores only
+        # where the data repeats, as by attending to itself in a run of one token.
+        scores = {head: curve for head, curve in scores.items() if not head.startswith("0.")}
+    return dict(sorted(scores.items(), key=lambda item: -item[1].values[-1]))
+
+
+def findings(results: xr.DataTree) -> Iterator[Finding]:
+    node = dataset(results, "induction")
+    for kind, role in _KINDS.items():
+        chance, heads = float(node[f"{kind}_chance"]), heads_of_kind(node, kind)
+        if heads:
+            yield _formed(results, kind, role, heads, chance)
+        elif kind == "induction":
+            best = float(node[kind][-1].max())
+            text = f"No head ends as {role} (best score {best:.2f}; chance {chance:.2f})."
+            yield Finding("induction", "no_induction", text, {"best": best, "chance": chance})
+
+
+def _formed(
+    results: xr.DataTree, kind: str, role: str, heads: dict[str, Curve], chance: float
+) -> Finding:
+    (best, curve), *others = heads.items()
+    first, last = curve.values[0], curve.values[-1]
+    formed = first <= (1 + chance) / 2
+    rise = largest_change(curve, +1) if formed else None
+    numbers = f"{first:.2f} -> {last:.2f}" if formed else f"score {last:.2f}"
+    text = (
+        f"Head {best} {'becomes' if formed else 'is'} {role}{between(results, rise)} "
+        f"({numbers}; chance {chance:.2f})."
+    )
+    if others:
+        text += f" Others: {listing(f'{head} ({c.values[-1]:.2f})' for head, c in others)}."
+    scores = {head: curve.values[-1] for head, curve in heads.items()}
+    return Finding("induction", kind, text, {"heads": scores, "chance": chance} | timing(rise))

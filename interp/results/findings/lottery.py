@@ -1,0 +1,93 @@
+"""Findings of the `lottery` pass."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from interp.names import counted
+from interp.results.findings.base import Finding, between, joined, percent, timing
+from interp.results.nodes import Curve, labelled
+from interp.results.transitions import largest_change
+
+
+def findings(results: xr.DataTree) -> Iterator[Finding]:
+    for label, node in labelled(results, "lottery").items():
+        path = f"lottery/{label}"
+        yield _support(path, node)
+        yield _winners(path, node)
+        if node["winner"].any():
+            yield from _focus(results, path, node)
+            yield _luck(results, path, node)
+
+
+def _support(path: str, node: xr.Dataset) -> Finding:
+    recovered = np.flatnonzero(node["recovered_support"]).tolist()
+    support = np.flatnonzero(node["support"]).tolist()
+    weights = f"The weights of {node.attrs['formula']}"
+    if not recovered:
+        text = f"{weights} show no clear gap between relevant bits and the rest."
+    else:
+        text = f"{weights} single out {'bits' if recovered[1:] else 'bit'} {joined(recovered)}"
+        if node.attrs["support_from"] == "recovered":
+            text += "."
+        elif recovered == support:
+            text += ", exactly the parity's support."
+        else:
+            text += f", but the parity's support is {joined(support)}."
+    return Finding(path, "support", text, {"recovered": recovered, "support": support})
+
+
+def _winners(path: str, node: xr.Dataset) -> Finding:
+    winners, width = np.flatnonzero(node["winner"]).tolist(), node.sizes["neuron"]
+    whole, kept = float(node["accuracy"]), float(node["winners_accuracy"])
+    method = node.attrs["winners_from"]
+    if not winners and whole < 0.9:
+        text = f"There are no winners: the test error is {percent(1 - whole)}, over 10%."
+    elif not winners:
+        text = "No neuron stands out as a winner by its weights."
+    elif method == "ablation":
+        text = (
+            f"The largest {len(winners):,} of {counted(width, 'neuron')} are the winners: alone they "
+            f"reach {percent(kept)} test accuracy, against {percent(whole)} with all."
+        )
+    else:
+        text = (
+            f"{len(winners):,} of {counted(width, 'neuron')} look like winners by their weights. "
+            "That is a heuristic; --model and --data would test it by ablation."
+        )
+    values = {"winners": winners, "method": method, "accuracy": whole, "kept_accuracy": kept}
+    return Finding(path, "winners", text, values)
+
+
+def _focus(results: xr.DataTree, path: str, node: xr.Dataset) -> Iterator[Finding]:
+    if "relevant_share" not in node:
+        return
+    curve = Curve.of(node["relevant_share"].isel(neuron=node["winner"].to_numpy()).mean("neuron"))
+    first, last, chance = curve.values[0], curve.values[-1], float(node["chance"])
+    if last > first + 0.1 and (rise := largest_change(curve, +1)):
+        text = (
+            f"The winners move their weight onto the support{between(results, rise)} "
+            f"(mean relevant share {first:.2f} -> {last:.2f}; chance {chance:.2f})."
+        )
+        yield Finding(path, "focus", text, {"first": first, "last": last} | timing(rise))
+
+
+def _luck(results: xr.DataTree, path: str, node: xr.Dataset) -> Finding:
+    if "init_hits" not in node:
+        cause = "the support" if node.attrs["first_step"] == 0 else f"{results.attrs['unit']} 0"
+        text = f"Whether the winners started lucky cannot be told without {cause}."
+        return Finding(path, "luck", text, {})
+    hits, winner = node["init_hits"].to_numpy(), node["winner"].to_numpy()
+    theirs = float(hits[winner].mean())
+    rest = float(hits[~winner].mean()) if not winner.all() else math.nan
+    p_value = float(node["luck_p_value"])
+    verdict = "started lucky" if p_value < 0.05 else "were not significantly luckier at the start"
+    others = "" if math.isnan(rest) else f", against {rest:.2f} for the rest"
+    text = (
+        f"The winners {verdict}: on average {theirs:.2f} of their {node['init_hits'].attrs['top']} "
+        f"largest initial weights lay in the support{others} "
+        f"(p {'≤' if p_value <= 1e-4 else '='} {p_value:.2g} against random sets of neurons)."
+    )
+    return Finding(path, "luck", text, {"winners": theirs, "rest": rest, "p_value": p_value})

@@ -1,0 +1,49 @@
+"""Findings of the `positions` pass."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from interp.results.findings.base import Finding, at_step, between, timing
+from interp.results.findings.training import loss_drops
+from interp.results.nodes import Curve, dataset, each_head
+from interp.results.transitions import largest_change
+
+_LEAST_SCORE = 0.1
+_LEAST_AGREEMENT = 0.8  # 10 of the 12 terms
+
+
+def findings(results: xr.DataTree) -> Iterator[Finding]:
+    node = dataset(results, "positions")
+    agreed = node["even_odd"].where(node["agreement"] >= _LEAST_AGREEMENT, 0).fillna(0)
+    head, claimed = max(each_head(agreed), key=lambda item: float(abs(item[1]).max()))
+    at = int(np.abs(claimed.to_numpy()).argmax())
+    peak = float(claimed[at])
+    if abs(peak) < _LEAST_SCORE:
+        yield Finding("positions", "no_even_odd", "No head shows an even/odd pattern.", {})
+        return
+
+    curve = Curve.of(dict(each_head(node["even_odd"]))[head])
+    agreement = float(dict(each_head(node["agreement"]))[head][at])
+    first, last = curve.values[0], curve.values[-1]
+    rise = largest_change(curve, int(np.sign(peak))) if abs(first) < abs(peak) / 2 else None
+    course = f"{first:z.2f} -> {peak:.2f}" if rise else f"{peak:.2f}"
+    if abs(last - peak) > 0.2 * abs(peak):
+        course += f" at {at_step(results, int(claimed['step'][at]))}, and {last:z.2f} at the end"
+    text = (
+        f"Head {head} {'comes to favour' if rise else 'favours'} {'odd' if peak > 0 else 'even'} "
+        f"offsets{between(results, rise)} (even_odd {course}; {round(12 * agreement)} of 12 terms agree)."
+    )
+    values = {"head": head, "first": first, "peak": peak, "last": last, "agreement": agreement}
+    yield Finding("positions", "even_odd", text, values | timing(rise))
+
+    name, drops = loss_drops(results)
+    if rise and len(drops) == 2:
+        lead = drops[1].onset - rise.onset
+        text = (
+            f"That pattern starts {abs(round(lead)):,} {results.attrs['unit']}s "
+            f"{'before' if lead >= 0 else 'after'} the second drop in the {name}, "
+            f"which starts at {at_step(results, drops[1].onset)}."
+        )
+        yield Finding("positions", "even_odd_lead", text, {"lead": lead})

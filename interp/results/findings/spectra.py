@@ -1,0 +1,101 @@
+"""Findings of the `dft` and `irreps` passes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from interp.errors import listing
+from interp.names import counted
+from interp.results.findings.base import Finding, between, joined, percent, timing
+from interp.results.nodes import Curve, labelled
+from interp.results.transitions import largest_change
+
+_PLURAL = {"frequency": "frequencies", "irrep": "irreps"}
+
+
+def block_axis(node: xr.Dataset) -> str:
+    """`frequency` or `irrep`."""
+    return str(node["share"].dims[-1])
+
+
+def is_structured(node: xr.Dataset) -> bool:
+    """Whether the last purity stands clear of what the same weights give in a shuffled order."""
+    purity, shuffled = float(node["weighted_purity"][-1]), node["shuffled_purity"].to_numpy()
+    clear = max(4 * shuffled.std(), 0.08 * (1 - shuffled.mean()), 0.01)
+    return bool(purity > shuffled.mean() + clear)
+
+
+def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
+    nodes = labelled(results, name)
+    structured = {label: node for label, node in nodes.items() if is_structured(node)}
+    if structured:
+        lead, *others = sorted(structured, key=lambda label: -_final(structured[label]).round(2))
+        yield _purity(results, f"{name}/{lead}", lead, nodes[lead])
+        yield _in_use(f"{name}/{lead}", lead, nodes[lead])
+        if others:
+            finals = {label: float(_final(nodes[label])) for label in others}
+            parts = joined(f"{purity:.2f} in {label}" for label, purity in finals.items())
+            yield Finding(name, "other_purity", f"The final purity is {parts}.", finals)
+    if flat := [label for label in nodes if label not in structured]:
+        yield _at_chance(name, flat, nodes[flat[0]], everywhere=not structured)
+
+
+def _final(node: xr.Dataset) -> np.float64:
+    return np.float64(node["weighted_purity"][-1])
+
+
+def _purity(results: xr.DataTree, path: str, label: str, node: xr.Dataset) -> Finding:
+    curve, chance = Curve.of(node["weighted_purity"]), float(node["chance_purity"])
+    first, last, median = curve.values[0], curve.values[-1], float(node["median_purity"][-1])
+    rise = largest_change(curve, +1) if last > first else None
+    axis = block_axis(node)
+    numbers = f"{first:.2f} -> {last:.2f}" if len(curve.steps) > 1 else f"{last:.2f}"
+    if last > 0.8:
+        claim = f"settle on one {axis} each" if rise else f"hold one {axis} each"
+    else:
+        claim = f"{'come to favour' if rise else 'favour'} some {_PLURAL[axis]}"
+    text = (
+        f"The neurons of {label} {claim}{between(results, rise)} "
+        f"(norm-weighted purity {numbers}; median {median:.2f}; chance {chance:.2f})."
+    )
+    values = {"first": first, "last": last, "median": median, "chance": chance}
+    return Finding(path, "purity", text, values | timing(rise))
+
+
+def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:
+    axis = block_axis(node)
+    names, counts = node[axis].to_numpy()[1:], node["pure_neurons"].to_numpy()[-1, 1:]
+    used, total = names[counts > 0].tolist(), len(names)
+    share = node["layer_share"].to_numpy()[-1, 1:]
+    ranked = np.argsort(-share, kind="stable")[:5]
+    top, top_share = names[np.sort(ranked)].tolist(), float(share[ranked].sum() / share.sum())
+    pure = f"live neurons of purity over {node.attrs['pure']:g}"
+    if len(used) == total:
+        each = f"{counts.min()} to {counts.max()}" if np.ptp(counts) else f"{counts[0]}"
+        text = f"All {total} non-trivial {_PLURAL[axis]} are in use in {label}, each with {each} {pure}."
+    elif used and float(_final(node)) > 0.8:
+        some = counted(len(used), axis, _PLURAL[axis])
+        text = f"{label} has {pure} on {some} of {total}: {listing(used, most=12)}."
+    else:
+        top = top if total > 5 else names[ranked[:1]].tolist()
+        top_share = top_share if total > 5 else float(share.max() / share.sum())
+        subject = f"{_PLURAL[axis]} {joined(top)} hold" if top[1:] else f"{axis} {top[0]} holds"
+        text = f"In {label}, {subject} {percent(top_share)} of the non-constant power."
+    values = {"in_use": used, "blocks": total, "top": top, "top_share": top_share}
+    return Finding(path, "in_use", text, values)
+
+
+def _at_chance(name: str, labels: list[str], node: xr.Dataset, *, everywhere: bool) -> Finding:
+    purity, shuffled = float(_final(node)), float(node["shuffled_purity"].mean())
+    text = (
+        f"The spectrum of {listing(labels)} is at or near chance (purity {purity:.2f}; "
+        f"{shuffled:.2f} with the elements shuffled)."
+    )
+    if everywhere:
+        text += (
+            " If the model has learned the task, the likely cause is the order of the elements: "
+            f"it numbers them differently from {node.attrs['group']}. Give its own order with --group."
+        )
+    values = {"labels": labels, "purity": purity, "shuffled": shuffled}
+    return Finding(name, "at_chance", text, values)

@@ -1,0 +1,42 @@
+"""What the logged metrics and the checkpoints themselves show."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from interp.names import counted
+from interp.results.findings.base import Finding, at_step, between, joined, timing
+from interp.results.nodes import dataset, metric
+from interp.results.transitions import Change, changes
+
+_MOST_DROPS = 4
+
+
+def loss_drops(results: xr.DataTree) -> tuple[str, list[Change]]:
+    """The name of the loss that best shows learning, and its falls."""
+    found = metric(results, "test_loss", "train_loss")
+    if found is None:
+        return "loss", []
+    return found[0].replace("_", " "), [change for change in changes(found[1]) if change.size < 0]
+
+
+def findings(results: xr.DataTree) -> Iterator[Finding]:
+    name, drops = loss_drops(results)
+    if 0 < len(drops) <= _MOST_DROPS:
+        falls = (
+            f"from {drop.before:.3g} to {drop.after:.3g}{between(results, drop)}" for drop in drops
+        )
+        values = [timing(drop) | {"before": drop.before, "after": drop.after} for drop in drops]
+        yield Finding("metrics", "loss", f"The {name} falls {joined(falls)}.", {"drops": values})
+
+
+def warnings(results: xr.DataTree) -> list[str]:
+    """Reasons to doubt the results, which go before the findings."""
+    checkpoints = dataset(results, "checkpoints")
+    diverged = checkpoints["step"].to_numpy()[~checkpoints["finite"].to_numpy()]
+    if not len(diverged):
+        return []
+    return [
+        f"The weights diverge to NaN or infinity at {at_step(results, diverged[0])}; "
+        f"the analysis leaves out {counted(len(diverged), 'checkpoint')}."
+    ]

@@ -1,0 +1,90 @@
+"""`results.h5`: an xarray DataTree in netCDF-4."""
+
+import json
+from os import PathLike
+from pathlib import Path
+
+import h5py
+import xarray as xr
+
+from interp.atomic import atomic_file, write_bytes
+from interp.errors import InputError, InterpError, reason
+from interp.results.provenance import Provenance
+from interp.results.summary import summarize
+
+RESULTS = "results.h5"
+SUMMARY = "summary.json"
+REPORT = "report.html"
+
+
+def open_results(path: str | PathLike[str]) -> xr.DataTree:
+    """Load the results in a folder that `analyze` wrote, or in a `results.h5`."""
+    file = results_file(path)
+    _stored_provenance(file)
+    try:
+        with file.open("rb") as raw, xr.open_datatree(raw, engine="h5netcdf") as tree:
+            # DataTree.load leaves variables of child nodes tied to the open file.
+            nodes = {node.path: node.to_dataset(inherit=False).load() for node in tree.subtree}
+        return xr.DataTree.from_dict(nodes)
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise _unreadable(file, error) from error
+
+
+def results_file(path: str | PathLike[str]) -> Path:
+    """The file that `path` stands for."""
+    given = Path(path).expanduser()
+    file = given / RESULTS if given.is_dir() else given
+    if not file.is_file():
+        raise InputError(f"{file} does not exist. `interp analyze` writes it.")
+    return file
+
+
+def save_results(results: xr.DataTree, folder: Path) -> None:
+    """Write `results.h5` and `summary.json`."""
+    with atomic_file(folder / RESULTS) as file:
+        results.to_netcdf(file, engine="h5netcdf")
+    write_bytes(folder / SUMMARY, summary_json(results).encode())
+
+
+def summary_json(results: xr.DataTree) -> str:
+    """The text of `summary.json`."""
+    return json.dumps(summarize(results), indent=2, allow_nan=False) + "\n"
+
+
+def check_destination(folder: Path, source: Path, run_id: str | None) -> None:
+    """Refuse a folder inside the source, or one that holds another source's results."""
+    if folder.resolve().is_relative_to(source.resolve()):
+        raise InputError(
+            f"{folder} is inside the source, which is never written to. Give --out elsewhere."
+        )
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and results need a folder.")
+    if (folder / RESULTS).exists():
+        try:
+            stored = _stored_provenance(folder / RESULTS)
+        except InterpError as error:
+            raise InputError(
+                f"{error} It is not overwritten: move it, or give another --out."
+            ) from None
+        if stored.source != str(source.resolve()) and not (run_id and stored.run_id == run_id):
+            raise InputError(f"{folder} holds the results of {stored.source}. Give another --out.")
+
+
+def _stored_provenance(path: Path) -> Provenance:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            attrs = {key: _plain(value) for key, value in file.attrs.items()}
+        return Provenance.from_attrs(attrs, path)
+    except InterpError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise _unreadable(path, error) from error
+
+
+def _plain(value: object) -> object:
+    item = value.item() if getattr(value, "size", 0) == 1 and hasattr(value, "item") else value
+    return item.decode() if isinstance(item, bytes) else item
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is not a readable results file: {reason(error)}.")

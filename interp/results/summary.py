@@ -1,0 +1,54 @@
+"""`summary.json`: the findings and the final numbers, for scripts and tables."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from interp.names import unescape
+from interp.results.findings import findings, warnings
+from interp.results.nodes import Curve, dataset
+from interp.results.provenance import provenance
+
+FORMAT = "interp-summary"
+
+
+def summarize(results: xr.DataTree) -> dict[str, Any]:
+    """Plain JSON values. Anything that is not finite is None."""
+    steps = dataset(results, "checkpoints")["step"].to_numpy()
+    summary = provenance(results).model_dump() | {
+        "format": FORMAT,
+        "checkpoints": {"count": len(steps), "first": steps[0], "last": steps[-1]},
+        "warnings": warnings(results),
+        "findings": [finding._asdict() for finding in findings(results)],
+        "final": {
+            unescape(node.path[1:]): values
+            for node in results.descendants
+            if node.name != "checkpoints" and (values := _final_values(node))
+        },
+    }
+    return {key: _plain(value) for key, value in summary.items()}
+
+
+def _final_values(node: xr.DataTree) -> dict[str, Any]:
+    """Each scalar, and the last value of each plain curve."""
+    values: dict[str, Any] = {}
+    for name, variable in node.data_vars.items():
+        if variable.dims == ():
+            values[unescape(str(name))] = variable.item()
+        elif variable.dims == ("step",):
+            # A metric is NaN where it was not logged; a measure that ends in NaN has no final value.
+            series = Curve.of(variable).values if node.name == "metrics" else variable.to_numpy()
+            values[unescape(str(name))] = series[-1] if len(series) else None
+    return values
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
