@@ -14,6 +14,9 @@ from interp.passes.series import to_numpy
 from interp.probes.strategies import ngram_strategy, strategy_kl, strategy_name
 
 
+_SAMPLE_SEQUENCES = 128
+
+
 class Strategies(Pass):
     name = "strategies"
     version = 1
@@ -34,7 +37,11 @@ class Strategies(Pass):
     def measure(self, block: Block) -> Measured:
         logits, data = block.activations.logits[:, :, -1], block.anatomy.data
         kl = strategy_kl(logits[:, None], self.prepared["strategies"])
-        measured = {"kl": ("strategy", kl), "nearest": kl.argmin(-1)}
+        measured = {
+            "kl": ("strategy", kl),
+            "nearest": kl.argmin(-1),
+            "prediction": ("sequence", logits[:, :_SAMPLE_SEQUENCES].softmax(-1)[..., 0]),
+        }
         if data is None or data.truth is None:
             return measured
         return measured | {"true_kl": strategy_kl(logits, data.truth)}
@@ -42,6 +49,8 @@ class Strategies(Pass):
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
         strategies, data = self.prepared["strategies"], checkpoints.anatomy.data
         nodes[""].coords["strategy"] = [strategy_name(order) for order in range(len(strategies))]
+        predictions = to_numpy(strategies[:, :_SAMPLE_SEQUENCES, 0])
+        nodes[""]["strategy_prediction"] = (("strategy", "sequence"), predictions)
         if data is not None and data.truth is not None:
             floors = strategy_kl(strategies.log(), data.truth)
             nodes[""]["strategy_true_kl"] = ("strategy", to_numpy(floors))

@@ -34,7 +34,7 @@ def _panels(results: xr.DataTree, node: xr.Dataset) -> Iterator[Panel]:
     drawing.add_curve(figure, node["movement"], "movement", style.series_line(0))
     caption = (
         f"The largest change in any input weight since {results.attrs['unit']} "
-        f"{node.attrs['first_step']:,}. It can rise while the loss is still flat."
+        f"{node.attrs['first_step']:,}. It can rise while the loss is flat, but so can weight decay raise it."
     )
     yield Panel("movement", "Movement", caption, figure)
     yield _weights(node)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.plots import drawing, style
-from interp.plots.panel import Panel
+from interp.plots.panel import Panel, Track
 from interp.results.findings.strategies import phases
 from interp.results.nodes import dataset
 
@@ -30,6 +30,18 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         drawing.add_curve(figure, node["kl"].sel(strategy=name), name, line)
     caption = "KL(strategy ‖ model) at the last position. The shading is the nearest strategy's."
     yield Panel("strategies/kl", "Distance from each strategy", caption, figure)
+
+    steps, values = drawing.frames(node["prediction"])
+    figure = drawing.view_figure("the strategy's P(next = 0)", "the model's", range=[0, 1])
+    figure.update_xaxes(range=[0, 1])
+    figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line={"color": style.FAINT, "width": 1})
+    for name, line in list(lines.items())[1:]:
+        theirs = node["strategy_prediction"].sel(strategy=name).to_numpy()
+        marker = {"color": line["color"], "size": 5, "opacity": 0.8}
+        figure.add_scatter(x=theirs, mode="markers", name=name, marker=marker)
+    tracks = [Track(trace, "y", values) for trace in range(len(figure.data))]
+    caption = "One dot a sequence. The strategy that the model follows lies on the diagonal."
+    yield Panel("strategies/predictions", "Predictions", caption, figure, steps, tracks)
 
     if "true_kl" in node:
         floors = node["strategy_true_kl"]

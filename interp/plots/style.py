@@ -14,6 +14,7 @@ TRAIN, TEST = "#9aa5b4", INK
 AMOUNT = [[0, "#ffffff"], [0.15, "#cfe3f1"], [0.55, "#2f8ac0"], [1, "#082f52"]]
 SIGNED = [[0, "#8f3a00"], [0.25, "#eda15f"], [0.5, "#ffffff"], [0.75, "#5ba3cf"], [1, "#083d6b"]]
 
+FONT = 'Inter, -apple-system, "Segoe UI", Roboto, Helvetica, Arial, sans-serif'
 _AXIS = {
     "gridcolor": GRID,
     "linecolor": FAINT,
@@ -22,12 +23,12 @@ _AXIS = {
     "ticklen": 3,
     "tickcolor": FAINT,
     "title": {"standoff": 6, "font": {"size": 12, "color": MUTED}},
-    "exponentformat": "power",
+    "exponentformat": "e",
     "minexponent": 4,
 }
 TEMPLATE = go.layout.Template(
     layout={
-        "font": {"family": "Inter, system-ui, sans-serif", "size": 11, "color": INK},
+        "font": {"family": FONT, "size": 11, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "colorway": SERIES,

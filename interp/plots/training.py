@@ -54,7 +54,8 @@ def _pair(results: xr.DataTree, kind: str, title: str, caption: str) -> Panel | 
     logarithmic = kind == "loss" and spans_decades(*(curve.values for curve in curves.values()))
     figure = step_figure(results, kind, type="log" if logarithmic else "linear")
     if logarithmic:
-        figure.update_yaxes(minorloglabels="none", nticks=5)
+        figure.update_yaxes(minorloglabels="none", nticks=5, tickformat="~g")
     for split, curve in curves.items():
-        add_curve(figure, curve, f"{split} {kind}", _SPLITS[split])
+        alone = {"width": 2, "color": style.MUTED} if list(curves) == ["train"] else {}
+        add_curve(figure, curve, f"{split} {kind}", _SPLITS[split] | alone)
     return Panel(kind, title, caption, figure)

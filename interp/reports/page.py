@@ -1,6 +1,7 @@
 """`write_report`: results to a page that needs no network and no other file."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cache
 from os import PathLike
@@ -9,6 +10,7 @@ from typing import Any
 
 import jinja2
 import xarray as xr
+from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from interp.atomic import write_bytes
@@ -85,5 +87,11 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals["asset"] = lambda name: (_ASSETS / name).read_text("utf-8")
     environment.filters["number"] = "{:,}".format
-    environment.filters["arrows"] = lambda text: text.replace(" -> ", "\u00a0→\u00a0")
+    environment.filters["sentence"] = _sentence
     return environment
+
+
+def _sentence(text: str) -> Markup:
+    """A finding, with real arrows and its `names` as code."""
+    escaped = str(escape(text.replace(" -> ", "\u00a0→\u00a0")))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escaped))

@@ -52,8 +52,8 @@ class Markov(Task):
         self, count: int, generator: torch.Generator, device: torch.device
     ) -> tuple[Batch, Tensor]:
         # Normalised exponentials are Dirichlet(1).
-        rows = torch.empty(count, self._contexts, self.features, device=device)
-        rows = rows.exponential_(generator=generator) + 1e-12
+        draws = torch.rand(count, self._contexts, self.features, generator=generator, device=device)
+        rows = 1e-12 - torch.log1p(-draws)
         rows = rows / rows.sum(-1, keepdim=True)
         contexts = sample_contexts(rows, self.length + 1, generator)
         tokens = contexts % self.features

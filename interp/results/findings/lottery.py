@@ -25,7 +25,7 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
 def _support(path: str, node: xr.Dataset) -> Finding:
     recovered = np.flatnonzero(node["recovered_support"]).tolist()
     support = np.flatnonzero(node["support"]).tolist()
-    weights = f"The weights of {node.attrs['formula']}"
+    weights = f"The weights of `{node.attrs['formula']}`"
     if not recovered:
         text = f"{weights} show no clear gap between relevant bits and the rest."
     else:

@@ -22,8 +22,9 @@ def block_axis(node: xr.Dataset) -> str:
 def is_structured(node: xr.Dataset) -> bool:
     """Whether the last purity stands clear of what the same weights give in a shuffled order."""
     purity, shuffled = float(node["weighted_purity"][-1]), node["shuffled_purity"].to_numpy()
-    clear = max(4 * shuffled.std(), 0.08 * (1 - shuffled.mean()), 0.01)
-    return bool(purity > shuffled.mean() + clear)
+    # In a tiny group many shuffles keep the structure, so four deviations may lie above 1.
+    unlikely = purity > min(shuffled.mean() + 4 * shuffled.std(), 0.97)
+    return bool(unlikely and purity - shuffled.mean() > max(0.08 * (1 - shuffled.mean()), 0.01))
 
 
 def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
@@ -35,7 +36,7 @@ def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
         yield _in_use(f"{name}/{lead}", lead, nodes[lead])
         if others:
             finals = {label: float(_final(nodes[label])) for label in others}
-            parts = joined(f"{purity:.2f} in {label}" for label, purity in finals.items())
+            parts = joined(f"{purity:.2f} in `{label}`" for label, purity in finals.items())
             yield Finding(name, "other_purity", f"The final purity is {parts}.", finals)
     if flat := [label for label in nodes if label not in structured]:
         yield _at_chance(name, flat, nodes[flat[0]], everywhere=not structured)
@@ -56,7 +57,7 @@ def _purity(results: xr.DataTree, path: str, label: str, node: xr.Dataset) -> Fi
     else:
         claim = f"{'come to favour' if rise else 'favour'} some {_PLURAL[axis]}"
     text = (
-        f"The neurons of {label} {claim}{between(results, rise)} "
+        f"The neurons of `{label}` {claim}{between(results, rise)} "
         f"(norm-weighted purity {numbers}; median {median:.2f}; chance {chance:.2f})."
     )
     values = {"first": first, "last": last, "median": median, "chance": chance}
@@ -73,15 +74,15 @@ def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:
     pure = f"live neurons of purity over {node.attrs['pure']:g}"
     if len(used) == total:
         each = f"{counts.min()} to {counts.max()}" if np.ptp(counts) else f"{counts[0]}"
-        text = f"All {total} non-trivial {_PLURAL[axis]} are in use in {label}, each with {each} {pure}."
+        text = f"All {total} non-trivial {_PLURAL[axis]} are in use in `{label}`, each with {each} {pure}."
     elif used and float(_final(node)) > 0.8:
         some = counted(len(used), axis, _PLURAL[axis])
-        text = f"{label} has {pure} on {some} of {total}: {listing(used, most=12)}."
+        text = f"`{label}` has {pure} on {some} of {total}: {listing(used, most=12)}."
     else:
         top = top if total > 5 else names[ranked[:1]].tolist()
         top_share = top_share if total > 5 else float(share.max() / share.sum())
         subject = f"{_PLURAL[axis]} {joined(top)} hold" if top[1:] else f"{axis} {top[0]} holds"
-        text = f"In {label}, {subject} {percent(top_share)} of the non-constant power."
+        text = f"In `{label}`, {subject} {percent(top_share)} of the non-constant power."
     values = {"in_use": used, "blocks": total, "top": top, "top_share": top_share}
     return Finding(path, "in_use", text, values)
 
@@ -89,7 +90,7 @@ def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:
 def _at_chance(name: str, labels: list[str], node: xr.Dataset, *, everywhere: bool) -> Finding:
     purity, shuffled = float(_final(node)), float(node["shuffled_purity"].mean())
     text = (
-        f"The spectrum of {listing(labels)} is at or near chance (purity {purity:.2f}; "
+        f"The spectrum of {listing(f'`{label}`' for label in labels)} is at or near chance (purity {purity:.2f}; "
         f"{shuffled:.2f} with the elements shuffled)."
     )
     if everywhere:

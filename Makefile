@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: demo test lint verify install
+
+demo: $(INSTALLED)
+	@$(BIN)/interp demo
+
+test: lint
+	$(BIN)/pytest -q -n 2
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# Acceptance checks that take too long for every commit: many seeds, many kills, a fresh install.
+verify: $(INSTALLED)
+	$(BIN)/pytest -m slow -n 2 -rP tests
+
+install: $(INSTALLED)
+
+# torch goes first and alone, so that no other package gets to choose its build.
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

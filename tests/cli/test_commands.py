@@ -1,0 +1,97 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from interp.recipes import loading
+from interp.recipes.catalog import SHOWCASES
+
+
+def python(code, *words):
+    return subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+
+
+def test_train_info_and_analyze_use_the_default_folders(cli):
+    trained = cli("train", "cyclic", "--set", "train.steps=30")
+    assert (trained.code, trained.out.splitlines()[-1]) == (
+        0,
+        "Next: interp analyze checkpoints/cyclic",
+    )
+    facts = json.loads(cli("info", "checkpoints/cyclic", "--json").out)
+    assert facts["tensors"]["left"] == {"shape": [200, 31], "dtype": "float32"}
+    assert {"dft", "margin"} <= set(facts["passes"])
+
+    analysed = cli("analyze", "checkpoints/cyclic")
+    assert (
+        analysed.out.splitlines()[-1] == f"Report: {Path('reports/cyclic/report.html').absolute()}"
+    )
+    assert "norm-weighted purity" in analysed.out and "a model with attention" in analysed.out
+    written = {path.name for path in Path("reports/cyclic").iterdir()}
+    assert written == {"results.h5", "summary.json", "report.html", ".cache"}
+    printed = cli("analyze", "checkpoints/cyclic", "--json").out
+    assert printed == Path("reports/cyclic/summary.json").read_text()
+    assert cli("train", "cyclic").code == 2
+
+
+def test_the_demo_links_four_reports_and_reuses_its_runs(cli, monkeypatch):
+    load = loading.load_recipe
+    monkeypatch.setattr(loading, "load_recipe", lambda name: load(name, {"train.steps": 8}))
+    assert cli("demo", "--out", "d").out.endswith("d/reports/index.html\n")
+    index = Path("d/reports/index.html").read_text()
+    assert all(f'href="{name}/report.html"' in index for name in SHOWCASES)
+    segments = {path: path.stat().st_mtime_ns for path in Path("d/checkpoints").glob("*/*")}
+    assert cli("demo", "--out", "d").code == 0
+    assert segments == {path: path.stat().st_mtime_ns for path in Path("d/checkpoints").glob("*/*")}
+
+
+def test_list_names_recipes_passes_and_groups(cli):
+    assert all(word in cli("list").out for word in ("markov", "lottery", "C113"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("train", "cyclik"),
+        ("train", "cyclic", "--device", "tpu"),
+        ("train", "cyclic", "--device", "cuda:99"),
+        ("train", "cyclic", "--set", "record.schedule=often"),
+        ("train", "parity", "--set", "train.penalty=1"),
+        ("analyze", "nowhere"),
+        ("analyze", "."),
+        ("info", "nowhere"),
+        ("report", "."),
+        ("report", __file__),
+    ],
+)
+def test_bad_input_is_one_line_and_leaves_no_file(cli, words):
+    code, out, err = cli(*words)
+    assert (code, out) == (2, "")
+    assert err.splitlines()[-1].startswith("error: ")
+    assert not list(Path().iterdir())
+
+
+def test_a_report_needs_neither_the_checkpoints_nor_torch(showcase, tmp_path):
+    shutil.copytree(showcase("parity") / "run", tmp_path / "run")
+    import interp
+
+    interp.analyze(tmp_path / "run", out=tmp_path / "out")
+    shutil.rmtree(tmp_path / "run")
+    block = (
+        "class Block:\n def find_spec(self, name, *_):\n  if name == 'torch': raise ImportError\n"
+    )
+    code = (
+        f"import sys\n{block}sys.meta_path.insert(0, Block())\nfrom interp.cli import main; main()"
+    )
+    done = python(code, "report", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    assert "are the winners" in (tmp_path / "out/report.html").read_text()
+
+
+def test_help_imports_neither_torch_nor_plotly():
+    code = "import atexit, sys, interp, interp.cli; atexit.register(lambda: print(*sys.modules)); interp.cli.main()"
+    words = python(code, "--help").stdout.split()
+    assert "analyze" in words
+    assert not {"torch", "plotly", "numpy"} & set(words)

@@ -1,0 +1,122 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import settings
+
+import interp
+from interp.cli import main
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+# Two test processes share the cores; more threads only make them wait for each other.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+
+SHORT = {
+    "cyclic": {"task.group": "C11", "model.width": 60, "train.steps": 400},
+    "symmetric": {"task.group": "S3", "model.width": 30, "train.steps": 400},
+    "parity": {"task.bits": 15, "model.width": 50, "train.steps": 2000, "task.test_size": 1024},
+    "markov": {"train.steps": 700, "record.schedule": 20, "task.test_size": 256},
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cuda" in item.keywords and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """One folder for all test processes."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session")
+def showcase(shared_folder):
+    """`showcase(name)` is a folder with `run/` and `out/`: a short run of a recipe, analysed."""
+    from filelock import FileLock
+
+    def make(name):
+        folder = shared_folder / f"showcase-{name}"
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "out/report.html").exists():
+                run = interp.train(name, out=folder / "run", overrides=SHORT[name], device="cpu")
+                results = interp.analyze(run, out=folder / "out", device="cpu")
+                interp.write_report(results, folder / "out/report.html")
+        return folder
+
+    return make
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, in a fresh working directory."""
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+
+    def run(*words):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["interp", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real():
+    """Other people's checkpoints and logs, with published answers."""
+    if not (folder := os.environ.get("INTERP_REFERENCE_DATA")):
+        pytest.skip("INTERP_REFERENCE_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    if not (path := next(found, None)):
+        (pytest.fail if os.environ.get("INTERP_REQUIRE_BROWSER") else pytest.skip)("no Chromium")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a report. The test fails on any console error or network request."""
+    faults, pages = [], []
+
+    def open_(path, address="", width=1440):
+        page = browser.new_page(viewport={"width": width, "height": 900})
+        page.on(
+            "console", lambda line: line.type in ("error", "warning") and faults.append(line.text)
+        )
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        local = ("file:", "data:", "blob:")
+        page.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
+        page.goto(path.as_uri() + address)
+        page.wait_for_selector("body[data-state=ready]")
+        pages.append(page)
+        return page
+
+    yield open_
+    for page in pages:
+        page.close()
+    assert faults == []

@@ -1,0 +1,50 @@
+import pytest
+
+from interp import InterpError
+from interp.options import parse_assignments
+from interp.recipes.catalog import builtin_recipes
+from interp.recipes.loading import load_recipe
+from interp.recipes.schema import parse_recipe
+
+
+@pytest.mark.parametrize("name", builtin_recipes())
+def test_a_built_in_recipe_survives_its_manifest(name):
+    recipe = load_recipe(name)
+    assert parse_recipe(recipe.to_dict()) == recipe
+
+
+def test_set_takes_toml_values_and_bare_words():
+    recipe = load_recipe("cyclic", parse_assignments(["seed=3", "train.lr=1", "task.group=S3"]))
+    assert (recipe.seed, recipe.train.lr, recipe.task.group) == (3, 1.0, "S3")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("train.stpes=3", "unknown key train.stpes. Did you mean train.steps?"),
+        ("lr=0.1", "Did you mean train.lr?"),
+        ("train.seed=1", "Did you mean seed?"),
+        ("trian.lr=1", "Did you mean train?"),
+        ("model.kind=group-mpl", "Did you mean group-mlp?"),
+        ("train.steps=true", "train.steps = True: input should be a valid integer"),
+        ("train.lr=nan", "finite"),
+        ("model.width=0", "greater than or equal to 1"),
+        ("task.group=C1x", "task.group"),
+        ("train=3", "train"),
+        ("seed.x=3", "not a section"),
+        ("name=../x", "name"),
+        ("train.lr", "not KEY=VALUE"),
+    ],
+)
+def test_a_bad_key_is_named_with_its_mend(setting, message):
+    with pytest.raises(InterpError) as caught:
+        load_recipe("cyclic", parse_assignments([setting]))
+    assert message in str(caught.value)
+
+
+def test_bad_files_and_names(tmp_path):
+    (tmp_path / "mine.toml").write_text("seed = 0\n[task\n")
+    with pytest.raises(InterpError, match=r"mine\.toml is not readable TOML.*line 2"):
+        load_recipe(tmp_path / "mine.toml")
+    with pytest.raises(InterpError, match="Did you mean markov"):
+        load_recipe("markof")

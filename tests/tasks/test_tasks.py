@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+
+from interp.recipes.building import build, seeded
+from interp.recipes.loading import load_recipe
+from interp.tasks.markov import sample_contexts, stationary
+from tests.helpers import randn
+
+
+def test_a_training_fraction_splits_the_pairs():
+    task, _ = build(load_recipe("symmetric", {"task.train_fraction": 0.25}))
+    train, test = task.batch(None, seeded(0, "batches")), task.test
+    assert (len(train.labels), len(test.labels)) == (144, 432)
+    assert len({*map(tuple, train.inputs.tolist() + test.inputs.tolist())}) == 576
+    assert train.labels.tolist() == [task.group.table[a, b] for a, b in train.inputs]
+
+
+def test_parity_labels_are_the_product_over_a_support_that_follows_the_seed():
+    task, _ = build(load_recipe("parity"))
+    inputs, labels = task.batch(500, seeded(0, "batches"))
+    assert torch.equal(inputs[:, list(task.support)].prod(1), 2.0 * labels - 1)
+    assert abs(inputs.mean()) < 0.03
+    assert build(load_recipe("parity", {"seed": 1}))[0].support != task.support
+    assert build(load_recipe("parity", {"model.width": 7}))[0].support == task.support
+
+
+def test_the_stationary_distribution_is_a_fixed_point():
+    chains = torch.cat([(3 * randn(50, 2, 2)).softmax(-1), torch.tensor([[[0.0, 1], [1, 0]]])])
+    found = stationary(chains)
+    torch.testing.assert_close((found[:, None] @ chains)[:, 0], found)
+
+
+@pytest.mark.parametrize(("contexts", "symbols"), [(3, 3), (4, 2)])
+def test_chains_start_stationary_and_follow_their_rows(contexts, symbols):
+    rows = randn(contexts, symbols).softmax(-1)
+    walks = sample_contexts(rows.expand(6000, -1, -1), 21, seeded(0, "batches")).numpy()
+    counts = np.zeros((contexts, symbols))
+    np.add.at(counts, (walks[:, :-1], walks[:, 1:] % symbols), 1)
+    np.testing.assert_allclose(counts / counts.sum(1, keepdims=True), rows, atol=0.02)
+    assert (walks[:, 1:] // symbols == walks[:, :-1] % (contexts // symbols)).all()
+    first, last = (np.bincount(walks[:, at], minlength=contexts) / 6000 for at in (0, -1))
+    np.testing.assert_allclose(first, last, atol=0.03)
+
+
+def test_the_markov_truth_is_the_distribution_of_the_next_token():
+    task, _ = build(load_recipe("markov"))
+    assert torch.equal(task.probe.inputs[:, 1:], task.probe.labels[:, :-1])
+    surprise = -task.truth.gather(1, task.probe.labels[:, -1:]).log().mean()
+    assert surprise.item() == pytest.approx(
+        torch.special.entr(task.truth).sum(1).mean().item(), abs=0.07
+    )
