@@ -12,6 +12,7 @@ from interp.version import VERSION
 if TYPE_CHECKING:
     from interp import groups, plots, probes
     from interp.history.base import History
+    from interp.history.huggingface import RecorderCallback
     from interp.history.opening import open_history
     from interp.history.recorder import Recorder
     from interp.models.anatomy import Anatomy
@@ -30,6 +31,7 @@ __all__ = [
     "InterpError",
     "Pass",
     "Recorder",
+    "RecorderCallback",
     "analyze",
     "groups",
     "open_history",
@@ -46,6 +48,7 @@ _HOMES = {
     "History": "history.base",
     "Pass": "passes.base",
     "Recorder": "history.recorder",
+    "RecorderCallback": "history.huggingface",
     "analyze": "passes.analysis",
     "open_history": "history.opening",
     "open_results": "results.store",

@@ -26,6 +26,16 @@ def unescape(name: str) -> str:
     return unquote(name)
 
 
+def is_generic(name: str) -> bool:
+    """Whether a name, as `checkpoints` does, says nothing of which run it holds."""
+    return bool(_GENERIC_FOLDERS.fullmatch(name))
+
+
+def natural_key(name: str) -> list[str]:
+    """Sorts `step2` before `step10`."""
+    return [part.zfill(30) if part.isdecimal() else part for part in re.split("([0-9]+)", name)]
+
+
 def source_name(path: Path) -> str:
     """What to call a history: a file's stem, or the nearest folder name that is not generic.
 
@@ -34,7 +44,7 @@ def source_name(path: Path) -> str:
     """
     path = path.absolute() if path.name not in ("", "..") else path.resolve()
     names = [path.stem if path.is_file() else path.name, *(parent.name for parent in path.parents)]
-    return next((name for name in names if name and not _GENERIC_FOLDERS.fullmatch(name)), "run")
+    return next((name for name in names if name and not is_generic(name)), "run")
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

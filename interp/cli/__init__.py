@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from interp.cli import analyze, demo, info, listing, report, terminal, train
+from interp.cli import analyze, check, convert, demo, info, listing, report, terminal, train
 from interp.errors import InterpError, reason
 from interp.version import VERSION
 
@@ -22,6 +22,8 @@ app.command()(train.train)
 app.command()(analyze.analyze)
 app.command()(report.report)
 app.command()(info.info)
+app.command()(check.check)
+app.command()(convert.convert)
 app.command("list")(listing.list_everything)
 
 

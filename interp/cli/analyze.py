@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from interp.cli import terminal
-from interp.cli.flags import Device, Json, Source
+from interp.cli.flags import Device, Json, Log, Source
+from interp.errors import listing
 from interp.names import counted
 
 if TYPE_CHECKING:
@@ -26,14 +27,43 @@ def analyze(
     passes: Annotated[
         list[str] | None,
         typer.Option(
-            "--pass", metavar="NAME", help="Run only this pass [default: all that apply]."
+            "--pass",
+            metavar="NAME",
+            help="Run this pass, or your own as MODULE:NAME. May be repeated [default: all that apply].",
         ),
     ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="PASS.KEY=VALUE", help="Set an option of a pass."),
     ] = None,
+    steps: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="0,100,500 or 1000:5000 or log:50 or even:50."),
+    ] = None,
     device: Device = "auto",
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="G", help="The task's group, such as C113 or S5, or a file."),
+    ] = None,
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL=]EXPR", help="A tensor, or a product such as 'in=W_E @ W_in'."
+        ),
+    ] = None,
+    support: Annotated[
+        str | None, typer.Option(metavar="0,4,7", help="The bits of a sparse parity, from 0.")
+    ] = None,
+    log: Log = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="MODULE:FACTORY", help="Your code that builds the model.")
+    ] = None,
+    data: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Arrays `inputs`, `labels` and `train_mask`.")
+    ] = None,
+    anatomy: Annotated[
+        str | None, typer.Option(metavar="FILE", help="TOML with what a state dict cannot tell.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure every checkpoint, print the findings and write the report."""
@@ -42,10 +72,21 @@ def analyze(
     from interp.results.store import REPORT, summary_json
 
     options = parse_assignments(settings or [])
-    history = open_history(source)
+    history = open_history(source, log=log)
     folder = out or Path("reports", history.name)
     results = analyze_and_report(
-        history, folder, passes=passes or None, options=options, device=device
+        history,
+        folder,
+        passes=passes or None,
+        options=options,
+        steps=steps,
+        device=device,
+        group=group,
+        weights=weights or None,
+        support=support,
+        model=model,
+        data=data,
+        anatomy=anatomy,
     )
     if as_json:
         sys.stdout.write(summary_json(results))
@@ -85,6 +126,12 @@ def show_passes(results: xr.DataTree) -> None:
     from interp.results.provenance import provenance
 
     made = provenance(results)
+    if views := made.anatomy.get("weights"):
+        named = (
+            label if label == formula else f"{label} = {formula}"
+            for label, formula in views.items()
+        )
+        terminal.say(f"Weights: {listing(named, most=12)}")
     terminal.say(f"Passes: {', '.join(made.passes) or 'none'}")
     show_skipped(made.skipped)
 

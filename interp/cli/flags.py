@@ -4,6 +4,16 @@ from typing import Annotated
 
 import typer
 
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A run, or a folder of checkpoints.")]
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="SOURCE",
+        help="A run, a folder of checkpoints, one file, or a quoted pattern with *.",
+    ),
+]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
+Log = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="The training log [default: one that lies beside]."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]

@@ -5,21 +5,26 @@ from typing import Any
 
 from interp.cli import terminal
 from interp.cli.analyze import show_skipped
-from interp.cli.flags import Json, Source
+from interp.cli.flags import Json, Log, Source
 from interp.errors import listing
 from interp.names import counted
 
 _MOST_TENSORS = 40
 
 
-def info(source: Source, as_json: Json = False) -> None:
-    """Show a history's steps, tensors and metrics, and the passes that apply."""
+def info(source: Source, log: Log = None, as_json: Json = False) -> None:
+    """Show a history's steps, tensors and metrics, the passes that apply, and what to run next."""
     from interp.history.opening import open_history
     from interp.passes.inference import infer_anatomy
-    from interp.passes.selection import select_passes
+    from interp.passes.selection import Selection, select_passes
+    from interp.passes.suggestions import suggested_flags
 
-    history = open_history(source)
-    chosen = select_passes(infer_anatomy(history), None, {})
+    history = open_history(source, log=log)
+    chosen = select_passes(infer_anatomy(history), None, {}) if len(history) else Selection([], {})
+    flags = [
+        *(["--log", log] if log else []),
+        *([] if history.recipe else suggested_flags(history)),
+    ]
     facts: dict[str, Any] = {
         "name": history.name,
         "unit": history.unit,
@@ -34,7 +39,8 @@ def info(source: Source, as_json: Json = False) -> None:
         "passes": [each.name for each in chosen.passes],
         "skipped": chosen.skipped,
         "notes": history.notes,
-        "next": terminal.command("analyze", source),
+        "faults": [fault._asdict() for fault in history.faults()],
+        "next": terminal.command("analyze", source, *flags) if len(history) else None,
     }
     if as_json:
         print(json.dumps(facts, indent=2))
@@ -51,7 +57,9 @@ def info(source: Source, as_json: Json = False) -> None:
     if rest := rows[_MOST_TENSORS:]:
         terminal.say(f"  and {len(rest):,} more, which --json lists")
     terminal.say(f"Metrics: {listing(facts['metrics'], most=20) or 'none'}")
+    terminal.bullets((f"Warning: {fault.text}" for fault in history.faults()), "!", "yellow")
     terminal.bullets((f"Note: {note}" for note in history.notes), "*", "dim")
     terminal.say(f"Passes: {', '.join(facts['passes']) or 'none'}")
     show_skipped(chosen.skipped)
-    terminal.say(f"Next: {facts['next']}")
+    if facts["next"]:
+        terminal.say(f"Next: {facts['next']}")

@@ -17,7 +17,7 @@ def composition_table(elements: Indices) -> Indices:
     """The Cayley table of distinct permutations, which must be closed under composition."""
     count, degree = elements.shape
     # Σᵢ salt[i]·p(i) mod 2⁶⁴ identifies a permutation, and for p = ab it is one matrix product.
-    salt = np.random.default_rng(0).integers(2**64, size=degree, dtype=np.uint64)
+    salt = np.random.PCG64(0).random_raw(int(degree))
     images = elements.astype(np.uint64)
     keys = np.asarray(images @ salt)
     order = np.argsort(keys)

@@ -23,11 +23,15 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     run_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     unit: Literal["step", "epoch"] = "step"
+    dated: bool = True
+    """False for a lone converted checkpoint whose step is not known."""
     finished: bool = False
     last_segment: str | None = None
     """The last segment at the last close. The run reaches at least that far."""
     recipe: dict[str, Any] | None = None
     anatomy: dict[str, Any] | None = None
+    notes: list[str] = []
+    """What was skipped or assumed, in a run converted from another source."""
     versions: dict[str, str] = Field(default_factory=library_versions)
 
     def write(self, folder: Path) -> None:

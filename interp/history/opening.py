@@ -3,17 +3,41 @@
 from os import PathLike
 from pathlib import Path
 
-from interp.errors import InputError
+from interp.errors import InputError, listing
 from interp.history.base import History
+from interp.history.foreign.discovery import discover
+from interp.history.foreign.folder import FolderHistory
+from interp.history.foreign.formats import SUFFIXES
 from interp.history.manifest import is_run
 from interp.history.run import RunHistory
+from interp.history.segments import SegmentName
 
 
-def open_history(source: str | PathLike[str]) -> History:
-    """Open a run for reading. It may still be being written."""
+def open_history(source: str | PathLike[str], *, log: str | PathLike[str] | None = None) -> History:
+    """Open a run, a folder of checkpoints, one file, or a pattern such as `"runs/seed0_*.pt"`.
+
+    Nothing is converted or written, and no code in a file is run. The source may still be growing.
+    `log` names the log to take the metrics from; without it, one beside the checkpoints is found.
+    """
     path = Path(source).expanduser()
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if not is_run(path):
-        raise InputError(f"{path} is not a run: it has no manifest.json.")
-    return RunHistory(path)
+    log_path = None if log is None else Path(log).expanduser()
+    if is_run(path):
+        return RunHistory(path, log_path)
+    if (SegmentName.parse(path.name) or path.name == "manifest.json") and is_run(path.parent):
+        raise InputError(f"{path} is only a part of a run. Give its folder, {path.parent}.")
+    found = discover(path)
+    if found.runs and path.is_dir() and not found.candidates:
+        if len(found.runs) > 1:
+            raise InputError(f"{path} holds several runs: {listing(found.runs)}. Name one.")
+        return RunHistory(found.runs[0], log_path)
+    history = FolderHistory(path, found, log_path)
+    if not len(history) and not history.metrics:
+        raise InputError(
+            " ".join(
+                [
+                    f"{path} holds no checkpoints: no state dict in a {', '.join(sorted(SUFFIXES))} file.",
+                    *history.notes[:2],
+                ]
+            )
+        )
+    return history

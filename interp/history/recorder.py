@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections.abc import Mapping
 from functools import cache
-from os import PathLike, getpid
+from os import PathLike, environ, getpid
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -42,6 +42,8 @@ class Recorder:
     steps per tenfold, and `"moved:0.02"` a step whenever the weights have moved by 2% in norm.
     `resume=True` continues the run in the folder, if there is one; the steps from the first one
     then recorded are superseded. `unit` says what the steps count.
+
+    Under DDP every rank may make the same calls, and only rank 0 writes.
     """
 
     def __init__(
@@ -58,7 +60,8 @@ class Recorder:
         self._schedule = parse_schedule(schedule)
         self._specs: Mapping[str, TensorSpec] = {}
         self._last_step: int | None = None
-        self._sink = _Sink(RunWriter(self.path, self._manifest(unit), resume=resume))
+        writer = RunWriter(self.path, self._manifest(unit), resume=resume) if _rank() == 0 else None
+        self._sink = _Sink(writer)
         # A loop that never closes its recorder still gets its last steps sealed.
         self._abandon = weakref.finalize(self, self._sink.abandon)
 
@@ -76,9 +79,11 @@ class Recorder:
         whatever the schedule says, as for the last step.
         """
         step = self._next_step(step)
+        if self._sink.writer is None:
+            return
         scalars = {name: _scalar(name, value) for name, value in (metrics or {}).items()}
         if self._last_step is None:
-            self._continue_from(step)
+            self._continue_from(self._sink.writer.folder, step)
         state = cache(lambda: plain_state(model))
         if keep := force or self._schedule.due(step, state):
             self._check_tensors(step, state())
@@ -135,9 +140,9 @@ class Recorder:
             )
         return step
 
-    def _continue_from(self, step: int) -> None:
+    def _continue_from(self, folder: Path, step: int) -> None:
         """Take up the tensors and the schedule where the run stood before `step`."""
-        history = RunHistory(self._sink.writer.folder)
+        history = RunHistory(folder)
         if earlier := [at for at in history.steps if at < step]:
             self._specs = history.tensors
             self._schedule.kept(earlier[-1], history.state_dict(earlier[-1]))
@@ -155,7 +160,7 @@ class Recorder:
 class _Sink:
     """The pending steps and their writer, apart from the recorder so that they can outlive it."""
 
-    def __init__(self, writer: RunWriter) -> None:
+    def __init__(self, writer: RunWriter | None) -> None:
         self.writer = writer
         self.pending: Pending | None = None
         self._recorded = False
@@ -173,7 +178,7 @@ class _Sink:
             self.seal()
 
     def seal(self) -> None:
-        if self.pending:  # kept if the write fails, so that it can be tried again
+        if self.writer and self.pending:  # kept if the write fails, so that it can be tried again
             self.writer.append(self.pending.contents(), self.pending.first, self.pending.last)
             self.pending = None
 
@@ -184,7 +189,8 @@ class _Sink:
             outcome = finished if finished or self._recorded else None
         finally:
             self.pending = None
-            self.writer.close(finished=outcome)
+            if self.writer:
+                self.writer.close(finished=outcome)
 
     def abandon(self) -> None:
         if getpid() == self._process:  # not in a forked data-loader worker
@@ -192,6 +198,14 @@ class _Sink:
                 self.close(finished=False)
             except InterpError as failure:
                 warnings.warn(f"The last steps were not sealed: {failure}", stacklevel=1)
+
+
+def _rank() -> int:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank()
+    # torchrun sets these before the script joins its process group.
+    rank = environ.get("RANK", "") if "WORLD_SIZE" in environ else ""
+    return int(rank) if rank.isdecimal() else 0
 
 
 def _scalar(name: object, value: Any) -> float | Tensor:

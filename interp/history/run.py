@@ -5,25 +5,24 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
-import xarray as xr
 from torch import Tensor
 
 from interp.history.base import History, Steps, TensorSpec, file_fingerprint
 from interp.history.chain import live_chain
+from interp.history.logs.curves import Clock, Log
 from interp.history.manifest import read_manifest
-from interp.history.metrics import Curve, metrics_dataset
+from interp.history.metrics import joined_curves
 from interp.history.segments import missing_segment
 
 
 class RunHistory(History):
     """The segments that were sealed when it was opened. A writer may go on adding more."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, log: Path | None = None) -> None:
+        self.path, self.log = path, log
         self.manifest = read_manifest(path)
         self.chain = live_chain(path.absolute(), self.manifest)
-        self.unit = self.manifest.unit
+        self.dated = self.manifest.dated
         self.finished = self.manifest.finished
         self.run_id = self.manifest.run_id
         self.recipe = self.manifest.recipe
@@ -33,25 +32,26 @@ class RunHistory(History):
     def tensors(self) -> Mapping[str, TensorSpec]:
         return next(filter(None, (link.segment.specs() for link in self.chain)), {})
 
-    @cached_property
-    def metrics(self) -> xr.Dataset:
-        pieces: dict[str, list[Curve]] = {}
-        for segment, stop in self.chain:
-            for name, (steps, values) in segment.metrics().items():
-                if (live := steps < stop).any():
-                    pieces.setdefault(name, []).append((steps[live], values[live]))
-        return metrics_dataset(
-            {
-                name: (np.concatenate([s for s, _ in parts]), np.concatenate([v for _, v in parts]))
-                for name, parts in pieces.items()
-            }
-        )
-
     @property
-    def notes(self) -> list[str]:
-        if self.finished:
-            return []
-        return ["The run is unfinished: it is still being written, or it stopped early."]
+    def unit(self) -> str:
+        return self.manifest.unit
+
+    def _clock(self) -> Clock:
+        return Clock(self.unit, self.steps)
+
+    def _own_metrics(self) -> Log:
+        pieces = [
+            {
+                name: (at[at < stop], values[at < stop])
+                for name, (at, values) in segment.metrics().items()
+            }
+            for segment, stop in self.chain
+        ]
+        return Log({name: curve for name, curve in joined_curves(pieces).items() if len(curve[0])})
+
+    def _own_notes(self) -> list[str]:
+        unfinished = "The run is unfinished: it is still being written, or it stopped early."
+        return [*self.manifest.notes, *([] if self.finished else [unfinished])]
 
     @cached_property
     def _steps_by_link(self) -> list[Steps]:
@@ -69,12 +69,7 @@ class RunHistory(History):
         return np.searchsorted(self._starts, positions, side="right") - 1
 
     def _read(self, positions: Steps, names: Sequence[str]) -> dict[str, Tensor]:
-        block = {
-            name: torch.empty(
-                len(positions), *self.tensors[name].shape, dtype=self.tensors[name].dtype
-            )
-            for name in names
-        }
+        block = self._blank(len(positions), names)
         links, rows = self._links_of(positions), positions.copy()
         rows -= self._starts[links]
         # Copy each stretch of consecutive rows of one segment as a slice.

@@ -30,6 +30,10 @@ def plain_state(model: torch.nn.Module | Mapping[str, Any]) -> dict[str, Tensor]
             )
         if value.layout != torch.strided or value.is_quantized or value.is_meta:
             raise InputError(f"{name} is a sparse, quantised or meta tensor. Make it a dense one.")
+        if hasattr(value, "full_tensor"):
+            raise InputError(
+                f"{name} is sharded over devices. Gather a full state dict, and give that."
+            )
         tensors[name] = value
     if not tensors:
         raise InputError("the model has no tensors.")

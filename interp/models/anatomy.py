@@ -22,13 +22,15 @@ class Weights:
     tensors: tuple[str, ...]
     compute: Callable[[State], Tensor] = field(repr=False, compare=False)
     """From `{name: [step, ...]}` to `[step, neuron, ...]`."""
-    readout: tuple[str, int] | None = None
-    """The tensor that carries these neurons' output, and its neuron axis. Zeros there ablate."""
+    readouts: tuple[tuple[str, int], ...] = ()
+    """The tensors that may carry these neurons' output, each with its neuron axis."""
+    key: str = ""
+    """What tells it from other matrices of the same formula."""
 
     @classmethod
-    def stored(cls, name: str, readout: tuple[str, int] | None = None) -> Weights:
+    def stored(cls, name: str, *readouts: tuple[str, int]) -> Weights:
         """A tensor that already has one row a neuron."""
-        return cls(name, (name,), lambda state: state[name], readout)
+        return cls(name, (name,), lambda state: state[name], readouts)
 
 
 class Activations(NamedTuple):
@@ -82,6 +84,8 @@ class Anatomy:
     outputs: frozenset[str] = frozenset()
     """The fields of `Activations` that `forward` fills."""
     data: Data | None = field(default=None, repr=False)
+    own_data: bool = False
+    """Whether the user gave the data."""
     ngram: int | None = None
     """The highest order of counting strategy that the task rewards."""
     key: str | None = None

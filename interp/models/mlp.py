@@ -49,7 +49,7 @@ class MLP(Model):
 
     def anatomy(self) -> Anatomy:
         return Anatomy(
-            bit_weights={"in": Weights.stored("W_in", readout=("W_out", 0))},
+            bit_weights={"in": Weights.stored("W_in", ("W_out", 0))},
             forward=self.run,
             outputs=frozenset({"logits", "hidden"}),
         )

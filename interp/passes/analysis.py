@@ -1,6 +1,6 @@
 """`analyze`: a history to results."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,16 @@ import torch
 import xarray as xr
 
 from interp.devices import resolve_device
-from interp.errors import InputError
+from interp.groups import Group
+from interp.history.audit import audited_names
 from interp.history.base import History
 from interp.history.opening import open_history
+from interp.history.selecting import select_steps
+from interp.models.hints import gather_hints
+from interp.passes.audit import Audit
+from interp.passes.base import Pass
 from interp.passes.cache import Cache
-from interp.passes.engine import Progress, run_passes
+from interp.passes.engine import Progress, run_passes, tensors_read
 from interp.passes.inference import infer_anatomy
 from interp.passes.selection import PassSpec, select_passes
 from interp.results.nodes import assemble
@@ -29,45 +34,84 @@ def analyze(
     out: str | PathLike[str] | None = None,
     passes: Iterable[PassSpec] | None = None,
     options: Mapping[str, Any] | None = None,
+    steps: str | Iterable[int] | None = None,
     device: str | torch.device = "auto",
+    group: str | PathLike[str] | Group | None = None,
+    weights: str | Iterable[str] | Mapping[str, str] | None = None,
+    support: str | Iterable[int] | None = None,
+    log: str | PathLike[str] | None = None,
+    model: torch.nn.Module | Callable[[], torch.nn.Module] | str | None = None,
+    data: str | PathLike[str] | Mapping[str, Any] | None = None,
+    anatomy: str | PathLike[str] | Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> xr.DataTree:
     """Measure every checkpoint, and return the results with one node a pass.
 
-    Without `passes`, all that apply run. `options` sets theirs, as in `{"lottery.tolerance": 0.02}`.
+    Without `passes`, all that apply run. `options` sets theirs, as `{"lottery.tolerance": 0.02}`.
     Files are written only with `out`: `results.h5`, `summary.json`, and a cache that lets the next
     call measure only what is new. `progress` is called with the checkpoints done and their total.
+
+    The other keywords are the flags of `interp analyze`. `model` may also be a module, which is
+    copied and left as it is, and `data` and `anatomy` may also be dicts.
     """
     history = source if isinstance(source, History) else open_history(source)
+    history = history if log is None else history.with_log(log)
     folder = None if out is None else Path(out).expanduser()
     if folder:
-        check_destination(folder, history.path, history.run_id)
-    if not len(history):
-        raise InputError(f"{history.path} has no sealed checkpoint yet.")
-    where = resolve_device(device)
-    anatomy = infer_anatomy(history)
-    chosen = select_passes(anatomy, [passes] if isinstance(passes, str) else passes, options or {})
-    steps = list(history.steps)
-    cache = Cache(folder / ".cache") if folder else None
-    outcome = run_passes(
-        history, anatomy, chosen.passes, steps, where, cache, progress or (lambda done, total: None)
+        check_destination(folder, history.root, history.path, history.run_id)
+    history.require_checkpoints()
+    metrics, where, chosen_steps = (
+        history.metrics,
+        resolve_device(device),
+        select_steps(history, steps),
     )
+    wanted = (
+        None
+        if passes is None
+        else [passes]
+        if isinstance(passes, str | type | Pass)
+        else list(passes)
+    )
+    hints = gather_hints(
+        group=group, weights=weights, support=support, model=model, data=data, anatomy=anatomy
+    )
+    known = infer_anatomy(history, hints, wants_bits="lottery" in (wanted or ()))
+    chosen = select_passes(known, wanted, options or {})
+    read = {name for each in chosen.passes for name in tensors_read(each, history, known)}
+    audit = Audit(names=audited_names(history, [name for name in history.names if name in read]))
 
-    finite = xr.Dataset({"finite": ("step", ~np.isin(steps, outcome.diverged))}, {"step": steps})
-    results = assemble(
-        {"checkpoints": {"": finite}, "metrics": {"": history.metrics}, **outcome.nodes}
+    cache = Cache(folder / ".cache") if folder else None
+    nodes, diverged = run_passes(
+        history,
+        known,
+        [*chosen.passes, audit],
+        chosen_steps,
+        where,
+        cache,
+        progress or (lambda done, total: None),
     )
+    faults = audit.faults(history, nodes.pop(audit.name).get(""))
+    finite = xr.Dataset(
+        {"finite": ("step", ~np.isin(chosen_steps, diverged))}, {"step": chosen_steps}
+    )
+    results = assemble({"checkpoints": {"": finite}, "metrics": {"": metrics}, **nodes})
+    given = {
+        "steps": steps if isinstance(steps, str | None) else chosen_steps,
+        "log": history.log and str(history.log),
+    }
     results.attrs = Provenance(
         name=history.name,
         source=str(history.path.resolve()),
         run_id=history.run_id,
         unit=history.unit,
+        dated=history.dated,
         passes={each.name: each.model_dump(mode="json") for each in chosen.passes},
         skipped=chosen.skipped,
-        options={"device": str(where)},
-        anatomy=anatomy.describe(),
+        options={"device": str(where), **hints.describe(), **{k: v for k, v in given.items() if v}},
+        anatomy=known.describe(),
         recipe=dict(history.recipe) if history.recipe else None,
         notes=history.notes,
+        faults=[fault._asdict() for fault in faults],
         versions=library_versions(),
     ).to_attrs()
     if folder:

@@ -37,6 +37,9 @@ class Pass(Options, ABC):
     outputs: ClassVar[tuple[str, ...]] = ()
     """The fields of `block.activations` that it reads, among those that the model has."""
 
+    looks_back: ClassVar[bool] = False
+    """Whether it reads `block.previous`."""
+
     _prepared: Mapping[str, Any] = PrivateAttr(default_factory=dict)
 
     @property

@@ -21,6 +21,8 @@ class Block(Mapping[str, Tensor]):
     def __init__(self, steps: list[int], tensors: Mapping[str, Tensor], reader: Reader) -> None:
         self.steps = steps
         self.anatomy = reader.anatomy
+        self.previous: Block | None = None
+        """The checkpoint just before these, for a pass that `looks_back`. None at the start."""
         self._tensors = tensors
         self._reader = reader
 
@@ -71,7 +73,15 @@ class Block(Mapping[str, Tensor]):
         if sound.all():
             return self
         steps = [step for step, keep in zip(self.steps, sound.tolist(), strict=True) if keep]
-        return Block(steps, {name: rows[sound] for name, rows in self.items()}, self._reader)
+        part = Block(steps, {name: rows[sound] for name, rows in self.items()}, self._reader)
+        part.previous = self.previous
+        return part
+
+    def last_row(self) -> Block:
+        """The last checkpoint alone."""
+        return Block(
+            self.steps[-1:], {name: rows[-1:] for name, rows in self.items()}, self._reader
+        )
 
     def _finite_rows(self, name: str) -> Tensor:
         values = self[name].reshape(len(self.steps), self[name][0].numel())

@@ -11,6 +11,9 @@ class Entry(NamedTuple):
 
 
 PASSES = {
+    "evaluation": Entry(
+        "evaluation:Evaluation", "the loss and accuracy of your model on your data"
+    ),
     "dft": Entry("spectra:Dft", "each neuron's spectrum over the frequencies of a cyclic group"),
     "irreps": Entry("spectra:Irreps", "each neuron's spectrum over the irreps of any other group"),
     "margin": Entry("margin:Margin", "the normalised margin, against the theoretical optimum"),
@@ -20,4 +23,7 @@ PASSES = {
         "induction:Induction", "induction, previous-token and duplicate-token scores"
     ),
     "positions": Entry("positions:Positions", "each head's profile over offsets, and its zigzag"),
+    "weights": Entry(
+        "weights:Weights", "any model's norms, movement, singular values and trajectory"
+    ),
 }

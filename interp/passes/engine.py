@@ -1,7 +1,9 @@
 """Streams a history through the passes: each block is read once, and run forward once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 import xarray as xr
@@ -9,9 +11,10 @@ import xarray as xr
 from interp.history.base import History
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Pass
-from interp.passes.blocks import Checkpoints, Reader
+from interp.passes.blocks import Block, Checkpoints, Reader
 from interp.passes.cache import Cache, digest
 from interp.passes.series import Series
+from interp.usercode import blamed
 from interp.version import VERSION
 
 # Called with the number of checkpoints done and their total.
@@ -30,8 +33,7 @@ class _Job:
     chunks: list[Series] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """Each pass's nodes by label, and the steps that some pass left out because they had diverged."""
 
     nodes: dict[str, dict[str, xr.Dataset]]
@@ -58,9 +60,11 @@ def run_passes(
     # append leaves all but the last one valid.
     entries = sum(spec.size for spec in history.tensors.values())
     length = max(1, min(_CHUNK_CHECKPOINTS, _CHUNK_ENTRIES // max(entries, 1)))
+    stream = _Stream(jobs, reader, size, cache)
     for start in range(0, len(steps), length):
         progress(start, len(steps))
-        _measure_chunk(jobs, reader, steps[start : start + length], size, cache)
+        stream.measure(steps[start : start + length], steps[start - 1] if start else None)
+    del stream
     progress(len(steps), len(steps))
     if cache:
         cache.prune()
@@ -73,17 +77,25 @@ def run_passes(
         diverged |= set(steps) - set(series.steps)
         job.checkpoints.steps = series.steps
         nodes[job.analysis.name] = series.datasets()
-        job.analysis.finish(nodes[job.analysis.name], job.checkpoints)
+        with _blamed(job.analysis):
+            job.analysis.finish(nodes[job.analysis.name], job.checkpoints)
     return Outcome(nodes, sorted(diverged))
+
+
+def tensors_read(analysis: Pass, history: History, anatomy: Anatomy) -> list[str]:
+    """The names of the tensors that a pass reads."""
+    with _blamed(analysis):
+        wanted = analysis.tensors(anatomy)
+    return history.names if wanted is None else list(dict.fromkeys(wanted))
 
 
 def _prepared(analysis: Pass, reader: Reader, steps: list[int]) -> _Job:
     analysis, anatomy = analysis.model_copy(), reader.anatomy
-    wanted = analysis.tensors(anatomy)
-    names = reader.history.names if wanted is None else list(dict.fromkeys(wanted))
+    names = tensors_read(analysis, reader.history, anatomy)
     checkpoints = Checkpoints(reader, steps, names)
     checkpoints.last_step  # noqa: B018 - refuses a history without one finite checkpoint
-    analysis._prepared = analysis.prepare(checkpoints)
+    with _blamed(analysis):
+        analysis._prepared = analysis.prepare(checkpoints)
     if analysis.version is None or anatomy.key is None:
         return _Job(analysis, checkpoints, None)
     identity = [VERSION, type(analysis).__qualname__, analysis.version, reader.device.type]
@@ -102,25 +114,64 @@ def _block_size(jobs: Sequence[_Job], reader: Reader) -> int:
     return reader.block_size(_names(jobs), extra)
 
 
-def _measure_chunk(
-    jobs: Sequence[_Job], reader: Reader, steps: list[int], size: int, cache: Cache | None
-) -> None:
-    fingerprints = reader.history.fingerprints(steps) if cache else None
-    todo: list[tuple[_Job, str | None, list[Series]]] = []
-    for job in jobs:
-        key = job.key and digest([job.key, steps, fingerprints])
-        if cache and key and (stored := cache.load(job.analysis.name, key)):
-            job.chunks.append(stored)
-        else:
-            todo.append((job, key, []))
-    if not todo:
-        return
-    for block in reader.blocks(steps, _names([job for job, _, _ in todo]), size):
-        for job, _, parts in todo:
-            if (sound := block.finite_part(job.checkpoints.names)).steps:
-                parts.append(Series.of(job.analysis.name, sound.steps, job.analysis.measure(sound)))
-        del block, sound  # freed before the next is read
-    for job, key, parts in todo:
-        job.chunks.append(Series.joined(parts))
-        if cache and key:
-            cache.store(job.analysis.name, key, job.chunks[-1])
+@dataclass
+class _Stream:
+    """Measures one chunk after another, or takes them from the cache."""
+
+    jobs: Sequence[_Job]
+    reader: Reader
+    block_size: int
+    cache: Cache | None
+    _latest: Block | None = None
+
+    def measure(self, steps: list[int], before: int | None) -> None:
+        todo = []
+        for job, key in zip(self.jobs, self._keys(steps, before), strict=True):
+            if self.cache and key and (stored := self.cache.load(job.analysis.name, key)):
+                job.chunks.append(stored)
+            else:
+                todo.append((job, key, list[Series]()))
+        if not todo:
+            self._latest = None
+            return
+        names, looks_back = (
+            _names([job for job, _, _ in todo]),
+            any(job.analysis.looks_back for job, _, _ in todo),
+        )
+        previous = self._previous(before, names) if looks_back else None
+        for block in self.reader.blocks(steps, names, self.block_size):
+            block.previous = previous
+            for job, _, parts in todo:
+                if (sound := block.finite_part(job.checkpoints.names)).steps:
+                    with _blamed(job.analysis):
+                        parts.append(
+                            Series.of(job.analysis.name, sound.steps, job.analysis.measure(sound))
+                        )
+            self._latest = previous = block.last_row() if looks_back else None
+            del block, sound  # freed before the next is read
+        for job, key, parts in todo:
+            job.chunks.append(Series.joined(parts))
+            if self.cache and key:
+                self.cache.store(job.analysis.name, key, job.chunks[-1])
+
+    def _keys(self, steps: list[int], before: int | None) -> list[str | None]:
+        if not self.cache:
+            return [None] * len(self.jobs)
+        own = [steps, self.reader.history.fingerprints(steps)]
+        back = [before, None if before is None else self.reader.history.fingerprints([before])]
+        return [
+            job.key and digest([job.key, own, job.analysis.looks_back and back])
+            for job in self.jobs
+        ]
+
+    def _previous(self, step: int | None, names: list[str]) -> Block | None:
+        latest, self._latest = self._latest, None
+        if step is None or (latest and latest.steps == [step] and latest.keys() >= set(names)):
+            return latest
+        return next(self.reader.blocks([step], names, 1))
+
+
+def _blamed(analysis: Pass) -> AbstractContextManager[None]:
+    """A user's pass fails with one line. One of ours fails as the bug that it is."""
+    ours = type(analysis).__module__.startswith("interp.")
+    return nullcontext() if ours else blamed(f"the {analysis.name} pass")

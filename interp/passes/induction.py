@@ -7,10 +7,10 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from interp.history.mapping import to_numpy
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
-from interp.passes.series import to_numpy
 from interp.probes import heads
 from interp.results.thinning import frame_steps
 

@@ -1,14 +1,97 @@
-"""The anatomy of a history."""
+"""The anatomy of a history: from its recipe, from the user's hints, and from its tensors' shapes."""
 
+from dataclasses import replace
+
+import torch
+
+from interp.errors import InputError
+from interp.groups import Group, get_group
 from interp.history.base import History
+from interp.models import axes
 from interp.models.anatomy import Anatomy
+from interp.models.expressions import Expression, Shape, parse_weights
+from interp.models.hints import Hints
+from interp.models.user_module import ModuleRunner, build_module
+from interp.passes.cache import digest
+from interp.passes.user_data import load_data
 from interp.recipes.building import anatomy_of, build
 from interp.recipes.schema import parse_recipe
 
 
-def infer_anatomy(history: History) -> Anatomy:
-    """What a run's recipe says of its model."""
-    if history.recipe is None:
-        return Anatomy(key="")
-    recipe = parse_recipe(history.recipe)
-    return anatomy_of(recipe, *build(recipe))
+def infer_anatomy(
+    history: History, hints: Hints | None = None, *, wants_bits: bool = False
+) -> Anatomy:
+    """Hints go before the recipe. `wants_bits` looks for an input layer even without a support."""
+    hints, anatomy = hints or Hints(), Anatomy(key="")
+    if history.recipe is not None:
+        recipe = parse_recipe(history.recipe)
+        anatomy = anatomy_of(recipe, *build(recipe))
+    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    anatomy = _with_weights(anatomy, history, hints, wants_bits or bool(hints.support))
+    if hints.data is not None:
+        anatomy = replace(anatomy, data=load_data(hints.data), own_data=True)
+    if hints.model is not None:
+        runner = ModuleRunner(build_module(hints.model), shapes)
+        # The model's code may change between analyses, so nothing measured with it is cached.
+        anatomy = replace(anatomy, forward=runner, outputs=frozenset({"logits"}), key=None)
+    if anatomy.forward and not anatomy.data:
+        raise InputError("--model needs --data: a .npz or .pt file with `inputs` and `labels`.")
+    if anatomy.data and not anatomy.forward:
+        raise InputError("--data needs --model MODULE:FACTORY, to run the checkpoints on it.")
+    return anatomy if anatomy.key is None else replace(anatomy, key=_key(anatomy, hints))
+
+
+def learned_shapes(history: History) -> dict[str, Shape]:
+    """The tensors that may be weights, by their names and types."""
+    return {
+        name: spec.shape
+        for name, spec in history.tensors.items()
+        if spec.dtype.is_floating_point and spec.size and not axes.is_buffer(name)
+    }
+
+
+def _with_weights(anatomy: Anatomy, history: History, hints: Hints, wants_bits: bool) -> Anatomy:
+    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    given = [parse_weights(spec, shapes) for spec in hints.weights]
+    group = anatomy.group if hints.group is None else get_group(hints.group)
+    if group is not None and (
+        given or group.fingerprint != (anatomy.group and anatomy.group.fingerprint)
+    ):
+        views = axes.group_views(given or _over_elements(history, group), group)
+        anatomy, given = replace(anatomy, group=group, group_weights=views), []
+    support = hints.support or anatomy.support
+    if (given and (wants_bits or anatomy.bit_weights)) or (wants_bits and not anatomy.bit_weights):
+        views = axes.bit_views(given, learned_shapes(history), support or ())
+        anatomy, given = replace(anatomy, bit_weights=views), []
+    if given:
+        raise InputError(
+            "--weights needs --group, --support or --pass lottery, to say what they are weights over."
+        )
+    return replace(anatomy, support=support)
+
+
+def _over_elements(history: History, group: Group) -> list[tuple[None, Expression]]:
+    """The matrices that have an axis for the group, less buffers and those that never change."""
+    matrices = [
+        Expression.of(name, shape) for name, shape in learned_shapes(history).items() if shape[1:]
+    ]
+    fitting = [matrix for matrix in matrices if axes.element_axes(matrix.shape, group)]
+    if not fitting:
+        raise axes.no_fit(matrices, group)
+    steps = [history.steps[at] for at in (0, len(history) // 2, -1)]
+    moving = []
+    for matrix in fitting:
+        first, *later = history.read(matrix.text, steps).view(torch.uint8)
+        if any(not torch.equal(first, other) for other in later):
+            moving.append(matrix)
+    return [(None, matrix) for matrix in moving or fitting]
+
+
+def _key(anatomy: Anatomy, hints: Hints) -> str | None:
+    views = {
+        label: view.key or view.formula
+        for label, view in {**anatomy.group_weights, **anatomy.bit_weights}.items()
+    }
+    data = vars(anatomy.data) if anatomy.own_data else None
+    group = anatomy.group and anatomy.group.fingerprint
+    return digest([anatomy.key, group, views, anatomy.support, data, hints.facts.model_dump()])

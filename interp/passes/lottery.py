@@ -8,10 +8,10 @@ import xarray as xr
 from pydantic import Field
 from torch import Tensor
 
+from interp.history.mapping import to_numpy
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
-from interp.passes.series import to_numpy
 from interp.passes.winners import find_winners
 from interp.probes import lottery
 from interp.results.thinning import frame_steps
@@ -70,7 +70,7 @@ class Lottery(Pass):
             node["winners_accuracy"] = winners.kept_accuracy
             if support:
                 node["chance"] = len(support) / final.shape[-1]
-                if first_step == 0:
+                if first_step == 0 and checkpoints.history.dated:
                     _add_luck(node, self.prepared[label]["first"], support, winners.mask)
             node["sample_weights"] = _samples(checkpoints, label)
             node.attrs.update(

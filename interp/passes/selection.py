@@ -1,5 +1,7 @@
 """From `--pass` and `--set` to the passes that will run."""
 
+import inspect
+import re
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
@@ -9,7 +11,9 @@ from interp.models.anatomy import Anatomy
 from interp.options import validated
 from interp.passes.base import Pass
 from interp.passes.catalog import PASSES
+from interp.usercode import import_object
 
+_RESERVED = ("audit", "checkpoints", "metrics")
 PassSpec: TypeAlias = str | Pass | type[Pass]
 
 
@@ -41,16 +45,27 @@ def select_passes(
 
 
 def _configured(spec: PassSpec, options: Mapping[str, Any]) -> Pass:
-    found = _builtin(spec) if isinstance(spec, str) else spec
+    found = _named(spec) if isinstance(spec, str) else spec
     kind, given = (type(found), found.model_dump()) if isinstance(found, Pass) else (found, {})
-    prefix = f"{kind.name}."
+    if not (isinstance(kind, type) and issubclass(kind, Pass)) or inspect.isabstract(kind):
+        raise InputError(
+            f"--pass {spec} must be a subclass of interp.Pass that has a `measure` method."
+        )
+    name = getattr(kind, "name", None)
+    taken = not kind.__module__.startswith("interp.") and name in (*PASSES, *_RESERVED)
+    if taken or not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
+        raise InputError(
+            f"{kind.__name__} needs a `name` of its own, of letters and digits; it has {name!r}."
+        )
+    prefix = f"{name}."
     changes = {key.removeprefix(prefix): v for key, v in options.items() if key.startswith(prefix)}
     return validated(kind, given | changes, prefix)
 
 
-def _builtin(name: str) -> type[Pass]:
+def _named(name: str) -> Any:
+    if ":" in name:
+        return import_object(name, "--pass")
     if name not in PASSES:
         raise InputError(f"unknown pass {name!r}. {suggestion(name, PASSES)}")
     module, _, attribute = PASSES[name].target.partition(":")
-    kind: type[Pass] = getattr(import_module(f"interp.passes.{module}"), attribute)
-    return kind
+    return getattr(import_module(f"interp.passes.{module}"), attribute)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 import xarray as xr
 from numpy.typing import NDArray
 
 from interp.errors import InputError
+from interp.history.mapping import to_numpy
 from interp.passes.base import Measured
 
 
@@ -72,14 +72,3 @@ class Series:
             dataset.coords.update({axis: np.arange(size) for axis, size in dataset.sizes.items()})
             dataset.coords["step"] = self.steps
         return datasets
-
-
-def to_numpy(values: Any) -> NDArray[Any]:
-    """A copy on the host, in a type that netCDF can store."""
-    if isinstance(values, torch.Tensor):
-        narrow = values.is_floating_point() and values.dtype.itemsize < 4
-        values = (values.float() if narrow else values).numpy(force=True)
-    array = np.array(values)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"a measurement must be real numbers, got {array.dtype}.")
-    return array.astype(np.float32) if array.dtype == np.float16 else array

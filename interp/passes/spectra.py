@@ -10,10 +10,10 @@ from pydantic import Field
 from torch import Tensor
 
 from interp.groups import Group
+from interp.history.mapping import to_numpy
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
-from interp.passes.series import to_numpy
 from interp.probes.spectra import Spectrum, chance_purity, irrep_spectrum
 from interp.results.thinning import frame_steps
 

@@ -6,13 +6,12 @@ from typing import Any
 import torch
 import xarray as xr
 
+from interp.history.mapping import to_numpy
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
 from interp.passes.induction import tokens_of
-from interp.passes.series import to_numpy
 from interp.probes.strategies import ngram_strategy, strategy_kl, strategy_name
-
 
 _SAMPLE_SEQUENCES = 128
 

@@ -1,15 +1,16 @@
 """The lottery's winners: the fewest neurons, by final norm, that keep a network's accuracy."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from interp.models.anatomy import Weights
+from interp.models.anatomy import State, Weights
 from interp.passes.blocks import Checkpoints
 from interp.probes.lottery import relevant_share
-from interp.probes.margin import accuracy
+from interp.probes.margin import accuracy, answers
 
 SUCCESS = 0.9
 
@@ -29,30 +30,55 @@ def find_winners(
     """By ablation where the model can be run, else from the weights. A failed run has none."""
     anatomy, last = checkpoints.anatomy, checkpoints.last
     weights, data = last.weights(view)[0], anatomy.data
-    if not (anatomy.forward and view.readout and data and data.labels is not None):
+    if not (anatomy.forward and data and data.labels is not None):
         return _from_weights(weights, support, _logged_accuracy(checkpoints))
 
     held_out = data.train_mask is not None and not data.train_mask.all()
     rows = ~data.train_mask if held_out and data.train_mask is not None else slice(None)
     inputs, labels = data.inputs[rows].to(weights), data.labels[rows].to(weights.device)
-    state, forward, (readout, axis) = last.state_dict(last.steps[0]), anatomy.forward, view.readout
+    state, forward = last.state_dict(last.steps[0]), anatomy.forward
 
-    def accuracy_of(kept: Tensor) -> float:
-        masked = (state[readout].movedim(axis, -1) * kept).movedim(-1, axis)
-        return float(accuracy(forward(state | {readout: masked}, inputs).logits, labels))
+    def logits_of(state: State) -> Tensor:
+        return answers(forward(state, inputs).logits[None], labels)[0]
 
+    whole = float(accuracy(logits_of(state), labels))
+    readout = next((each for each in view.readouts if _ablates(each, view, state, logits_of)), None)
+    if readout is None:
+        return _from_weights(weights, support, whole)
     rank = weights.norm(dim=-1).argsort(descending=True, stable=True).argsort()
-    whole = accuracy_of(rank >= 0)
     if whole >= SUCCESS - 1e-7:
         # Accuracy is not monotonic in the count, so a bisection could miss the fewest.
         for count in range(1, len(rank) + 1):
-            if (kept := accuracy_of(rank < count)) >= whole - tolerance - 1e-7:
+            kept = float(accuracy(logits_of(_masked(state, readout, rank < count)), labels))
+            if kept >= whole - tolerance - 1e-7:
                 return Winners(rank < count, "ablation", whole, kept)
     return Winners(rank < 0, "ablation", whole)
 
 
+def _masked(state: State, readout: tuple[str, int], kept: Tensor) -> dict[str, Tensor]:
+    name, axis = readout
+    return {**state, name: (state[name].movedim(axis, -1) * kept).movedim(-1, axis)}
+
+
+def _ablates(
+    readout: tuple[str, int], view: Weights, state: State, logits_of: Callable[[State], Tensor]
+) -> bool:
+    """Whether zeros in `readout` really cut neurons off, which its shape alone cannot show.
+
+    With every other neuron masked there, their own input weights must cease to matter.
+    """
+    if len(view.tensors) != 1:
+        return False
+    name = view.tensors[0]
+    places = torch.arange(state[name].numel(), device=state[name].device).reshape(state[name].shape)
+    rows = view.compute({name: places[None]})[0]
+    masked = _masked(state, readout, torch.arange(len(rows), device=rows.device) % 2 == 1)
+    changed = state[name].flatten().index_fill(0, rows[::2].flatten(), 1.0).reshape(places.shape)
+    return torch.allclose(logits_of(masked), logits_of(masked | {name: changed}), atol=1e-5)
+
+
 def _from_weights(weights: Tensor, support: list[int], logged: float) -> Winners:
-    """Neurons that are large, and have most of their weight on the support."""
+    """Neurons of at least 0.4 of the largest norm, with most of their weight on the support."""
     norm = weights.norm(dim=-1)
     if not support or logged < SUCCESS:
         return Winners(torch.zeros_like(norm, dtype=torch.bool), "heuristic", logged)

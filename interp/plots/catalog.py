@@ -6,7 +6,17 @@ from functools import partial
 import plotly.graph_objects as go
 import xarray as xr
 
-from interp.plots import induction, lottery, margin, positions, spectra, strategies, training
+from interp.plots import (
+    generic,
+    induction,
+    lottery,
+    margin,
+    positions,
+    spectra,
+    strategies,
+    training,
+    weights,
+)
 from interp.plots.panel import Panel, Section
 from interp.results.provenance import provenance
 
@@ -18,17 +28,28 @@ _SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
     "strategies": ("Strategies", strategies.panels),
     "induction": ("Attention heads", induction.panels),
     "positions": ("Positions", positions.panels),
+    "weights": ("Weights", weights.panels),
+    "evaluation": ("On your data", training.evaluation_panels),
     "metrics": ("Logged metrics", training.panels),
 }
 
 
 def sections(results: xr.DataTree) -> list[Section]:
-    """Every panel but the loss, by section."""
-    found = [
-        Section(name, title, list(panels(results)))
-        for name, (title, panels) in _SECTIONS.items()
-        if name in results.children
-    ]
+    """Every panel but the loss, by section. Users' own passes come first."""
+    own = {
+        name: (name, partial(generic.panels, name=name))
+        for name in results.children
+        if name not in (*_SECTIONS, "checkpoints")
+    }
+    lone = results["checkpoints"].sizes["step"] == 1
+    found = []
+    for name, (title, panels) in (own | _SECTIONS).items():
+        if name in results.children:
+            # One checkpoint makes no curve, and its views say all that there is to say.
+            curves_too = not lone or name == "metrics" or name in own
+            found.append(
+                Section(name, title, [p for p in panels(results) if curves_too or not p.over_steps])
+            )
     return [section for section in found if section.panels]
 
 

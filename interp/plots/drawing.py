@@ -14,6 +14,7 @@ from interp.results.thinning import envelope, frame_steps
 
 MOST_ROWS = 200
 MOST_LINES = 14
+MOST_NAMED = 6
 _TRACK_ENTRIES = 1_000_000
 
 
@@ -48,7 +49,7 @@ def add_curve(
     figure.add_scatter(
         x=steps.tolist(),
         y=values.astype(np.float32),
-        name=style.text(name),
+        name=style.label(name),
         line=dict(line),
         mode="lines" if len(steps) > 12 else "lines+markers",
         **{"yhoverformat": ".4~g", "showlegend": True, **trace},
@@ -71,6 +72,19 @@ def add_crowd(figure: go.Figure, series: xr.DataArray, name: str, colour: str) -
         )
 
 
+def add_members(
+    figure: go.Figure, series: xr.DataArray, ranked: Sequence[str], others: str
+) -> None:
+    """`series[step, member]`: the first few of `ranked` named and coloured, and the rest in grey."""
+    axis = series.dims[1]
+    present = set(series[axis].to_numpy().tolist())
+    crowd = [name for name in ranked[MOST_NAMED:] if name in present][:MOST_ROWS]
+    add_crowd(figure, series.sel({axis: crowd}), others, style.tint(style.MUTED, 0.25))
+    for index, name in enumerate(ranked[:MOST_NAMED]):
+        if name in present:
+            add_curve(figure, series.sel({axis: name}), name, style.series_line(index))
+
+
 def add_level(
     figure: go.Figure, value: float, name: str, colour: str = style.MUTED, dash: str = "dot"
 ) -> None:
@@ -90,7 +104,11 @@ def add_heatmap(
         zmax=top,
         colorscale=style.SIGNED if signed else style.AMOUNT,
         colorbar={
-            "title": {"text": title, "side": "right", "font": {"size": 11, "color": style.MUTED}},
+            "title": {
+                "text": style.text(title),
+                "side": "right",
+                "font": {"size": 11, "color": style.MUTED},
+            },
             "thickness": 8,
             "outlinewidth": 0,
             "x": 1,
@@ -101,7 +119,7 @@ def add_heatmap(
         zhoverformat=".2f" if 0.2 < top < 20 else ".2g",
         hovertemplate=(
             f"{figure.layout.xaxis.title.text} %{{x}}<br>{figure.layout.yaxis.title.text} %{{y}}"
-            f"<br>{title} %{{z}}<extra></extra>"
+            f"<br>{style.text(title)} %{{z}}<extra></extra>"
         ),
         **trace,
     )
@@ -155,6 +173,13 @@ def padded(*values: Any, margin: float = 0.05) -> list[float]:
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
     pad = margin * (high - low) or 0.5
     return [float(low - pad), float(high + pad)]
+
+
+def y_scale(logarithmic: bool) -> dict[str, Any]:
+    """The settings of a y axis."""
+    if logarithmic:
+        return {"type": "log", "minorloglabels": "none", "nticks": 6, "tickformat": "~g"}
+    return {"type": "linear"}
 
 
 def spans_decades(*values: NDArray[Any]) -> bool:

@@ -1,21 +1,18 @@
 """What panels about attention heads share."""
 
+import numpy as np
 import plotly.graph_objects as go
 import xarray as xr
 
-from interp.plots import drawing, style
+from interp.plots import drawing
 from interp.results.nodes import each_head
-
-_MOST_NAMED = 6
 
 
 def add_heads(figure: go.Figure, scores: xr.DataArray) -> None:
     """A line a head. Where there are many, those that end furthest from 0 are named."""
-    heads = dict(each_head(scores))
-    ranked = sorted(heads, key=lambda head: -abs(float(heads[head][-1].fillna(0))))
-    named = list(heads) if len(heads) <= _MOST_NAMED else ranked[:_MOST_NAMED]
-    if others := [heads[head] for head in ranked if head not in named][: drawing.MOST_ROWS]:
-        crowd = xr.concat([s.reset_coords(drop=True) for s in others], "member").transpose()
-        drawing.add_crowd(figure, crowd, "other heads", style.tint(style.MUTED, 0.25))
-    for index, head in enumerate(named):
-        drawing.add_curve(figure, heads[head], f"head {head}", style.series_line(index))
+    names = [f"head {head}" for head, _ in each_head(scores)]
+    values = scores.transpose("step", "layer", "head").to_numpy().reshape(-1, len(names))
+    flat = xr.DataArray(values, {"step": scores["step"], "member": names}, ("step", "member"))
+    many = len(names) > drawing.MOST_NAMED
+    ranked = [names[at] for at in np.argsort(-np.abs(values[-1]), kind="stable")] if many else names
+    drawing.add_members(figure, flat, ranked, "other heads")

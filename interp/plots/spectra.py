@@ -20,7 +20,12 @@ def panels(results: xr.DataTree, name: str) -> Iterator[Panel]:
     shown = {label: node for label, node in nodes.items() if label in ranked[:_MOST_LABELS]}
     yield _purity(results, name, shown, len(nodes))
     for label, node in shown.items():
-        for panel in (_layer_share(results, node), _neuron_spectra(node), _weights(node)):
+        for panel in (
+            _layer_share(results, node),
+            _layer_bars(node),
+            _neuron_spectra(node),
+            _weights(node),
+        ):
             panel.key, panel.variant = f"{name}/{label}/{panel.key}", label
             panel.title += f": {label}"
             yield panel
@@ -55,6 +60,23 @@ def _layer_share(results: xr.DataTree, node: xr.Dataset) -> Panel:
         drawing.add_step_heatmap(figure, share[:, columns], "share", top=float(share[:, 1:].max()))
         caption += note
     return Panel("layer_share", f"Power by {axis}", caption, figure)
+
+
+def _layer_bars(node: xr.Dataset) -> Panel:
+    axis, (columns, note) = block_axis(node), _strongest_blocks(node)
+    steps, values = drawing.frames(node["layer_share"][:, columns])
+    names = drawing.categories(node[axis].to_numpy()[columns])
+    figure = drawing.view_figure(axis, "share of power", range=[0, drawing.padded(values)[1]])
+    figure.add_bar(x=names, name="all neurons", marker_color=style.BLUE)
+    line = {"color": style.MUTED, "dash": "dot", "width": 1.5, "shape": "hvh"}
+    figure.add_scatter(
+        x=names, y=node["chance"].to_numpy()[columns], name="chance", mode="lines", line=line
+    )
+    figure.update_xaxes(type="category", automargin=True, nticks=16, autotickangles=[0, 45])
+    caption = f"The power of all neurons together, by {axis}.{note}"
+    return Panel(
+        "layer_spectrum", "Layer spectrum", caption, figure, steps, [Track(0, "y", values)]
+    )
 
 
 def _strongest_blocks(node: xr.Dataset) -> tuple[list[int], str]:

@@ -45,6 +45,12 @@ def text(name: object) -> str:
     return html.escape(str(name), quote=False).replace("%", "&#37;").replace("$", "&#36;")
 
 
+def label(name: object) -> str:
+    """A name for a legend, shortened in the middle if it is long."""
+    full = str(name)
+    return text(full if len(full) <= 34 else f"{full[:12]}…{full[-21:]}")
+
+
 def series_line(index: int) -> dict[str, Any]:
     """The line of the index-th series. Dashes tell apart those that share a colour."""
     lap, colour = divmod(index, len(SERIES))

@@ -1,61 +1,87 @@
 """The loss, the accuracy and the other logged metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import plotly.graph_objects as go
 import xarray as xr
 
 from interp.names import unescape
 from interp.plots import style
-from interp.plots.drawing import add_curve, spans_decades, step_figure
+from interp.plots.drawing import add_curve, spans_decades, step_figure, y_scale
 from interp.plots.panel import Panel
-from interp.results.nodes import Curve, dataset, metric
+from interp.results.nodes import Curve, dataset
 
 _MOST_OTHERS = 24
 _SPLITS = {"train": {"color": style.TRAIN, "width": 1.2}, "test": {"color": style.TEST, "width": 2}}
 
 
+def loss_figure(metrics: xr.Dataset) -> go.Figure | None:
+    """The train and test loss, or failing those the first few metrics that are called a loss."""
+    curves = _curves(metrics)
+    losses = _standard(curves, "loss") or [name for name in curves if "loss" in name.lower()][:3]
+    return _figure(metrics, "loss", {name: curves[name] for name in losses}) if losses else None
+
+
 def loss_panel(results: xr.DataTree) -> Panel | None:
-    """The loss, which everything else is read against."""
-    panel = _pair(results, "loss", "Loss", "Every curve below shares this axis.")
+    """The loss, which everything else is read against. Without a log, that on the user's data."""
+    figure = loss_figure(dataset(results, "metrics"))
+    if figure is None and "evaluation" in results.children:
+        measured = dataset(results, "evaluation").assign_attrs(unit=results.attrs["unit"])
+        losses = {name: curve for name, curve in _curves(measured).items() if "entropy" in name}
+        figure = _figure(measured, "loss", losses)
+    if figure is None:
+        return None
     checkpoints = dataset(results, "checkpoints")
-    diverged = checkpoints["step"].to_numpy()[~checkpoints["finite"].to_numpy()]
-    if panel and len(diverged):
+    for at in checkpoints["step"].to_numpy()[~checkpoints["finite"].to_numpy()][:1].tolist():
         line = {"color": style.VERMILION, "dash": "dash", "width": 1.5}
-        at = int(diverged[0])
-        panel.figure.add_shape(type="line", yref="paper", y0=0, y1=1, x0=at, x1=at, line=line)
-        panel.figure.add_scatter(
-            x=[None], y=[None], mode="lines", line=line, name="weights diverge"
-        )
-    return panel
+        figure.add_shape(type="line", yref="paper", y0=0, y1=1, x0=at, x1=at, line=line)
+        figure.add_scatter(x=[None], y=[None], mode="lines", line=line, name="weights diverge")
+    return Panel("loss", "Loss", "Every curve below shares this axis.", figure)
 
 
 def panels(results: xr.DataTree) -> Iterator[Panel]:
-    if accuracy := _pair(results, "accuracy", "Accuracy", "The share of right answers, as logged."):
-        yield accuracy
-    paired = {f"{split}_{kind}" for split in _SPLITS for kind in ("loss", "accuracy")}
-    curves = {
-        unescape(str(name)): curve
-        for name, series in dataset(results, "metrics").data_vars.items()
-        if name not in paired and len((curve := Curve.of(series)).steps)
-    }
-    more = f" The first {_MOST_OTHERS} of {len(curves)} are offered." * (len(curves) > _MOST_OTHERS)
-    for name, curve in list(curves.items())[:_MOST_OTHERS]:
-        figure = step_figure(
-            results, "value", type="log" if spans_decades(curve.values) else "linear"
-        )
-        add_curve(figure, curve, name, style.series_line(0))
+    metrics = dataset(results, "metrics")
+    curves = _curves(metrics)
+    if names := _standard(curves, "accuracy"):
+        figure = _figure(metrics, "accuracy", {name: curves[name] for name in names})
+        yield Panel("accuracy", "Accuracy", "The share of right answers, as logged.", figure)
+    others = [name for name in curves if name not in (*names, *_standard(curves, "loss"))]
+    more = f" The first {_MOST_OTHERS} of {len(others)} are offered." * (len(others) > _MOST_OTHERS)
+    for name in others[:_MOST_OTHERS]:
+        figure = _figure(metrics, "value", {name: curves[name]})
         yield Panel(f"metrics/{name}", name, f"As logged.{more}", figure, variant=name)
 
 
-def _pair(results: xr.DataTree, kind: str, title: str, caption: str) -> Panel | None:
-    curves = {split: found[1] for split in _SPLITS if (found := metric(results, f"{split}_{kind}"))}
-    if not curves:
-        return None
-    logarithmic = kind == "loss" and spans_decades(*(curve.values for curve in curves.values()))
-    figure = step_figure(results, kind, type="log" if logarithmic else "linear")
-    if logarithmic:
-        figure.update_yaxes(minorloglabels="none", nticks=5, tickformat="~g")
-    for split, curve in curves.items():
-        alone = {"width": 2, "color": style.MUTED} if list(curves) == ["train"] else {}
-        add_curve(figure, curve, f"{split} {kind}", _SPLITS[split] | alone)
-    return Panel(kind, title, caption, figure)
+def evaluation_panels(results: xr.DataTree) -> Iterator[Panel]:
+    measured = dataset(results, "evaluation").assign_attrs(unit=results.attrs["unit"])
+    for kind in ("cross_entropy", "accuracy"):
+        curves = {name: curve for name, curve in _curves(measured).items() if name.endswith(kind)}
+        title, caption = kind.replace("_", "-"), "Measured by running each checkpoint on your data."
+        yield Panel(
+            f"evaluation/{kind}", title.capitalize(), caption, _figure(measured, title, curves)
+        )
+
+
+def _curves(metrics: xr.Dataset) -> dict[str, Curve]:
+    curves = {unescape(str(name)): Curve.of(series) for name, series in metrics.data_vars.items()}
+    return {name: curve for name, curve in curves.items() if len(curve.steps)}
+
+
+def _standard(curves: Mapping[str, Curve], kind: str) -> list[str]:
+    return [name for name in (f"train_{kind}", f"test_{kind}") if name in curves]
+
+
+def _figure(metrics: xr.Dataset, title: str, curves: Mapping[str, Curve]) -> go.Figure:
+    logarithmic = title != "accuracy" and spans_decades(
+        *(curve.values for curve in curves.values())
+    )
+    figure = step_figure(metrics, title, **y_scale(logarithmic))
+    for index, (name, curve) in enumerate(curves.items()):
+        line = _SPLITS.get(name.partition("_")[0], style.series_line(index))
+        alone = (
+            {"width": 2, "color": style.MUTED}
+            if len(curves) == 1 and line is _SPLITS["train"]
+            else {}
+        )
+        add_curve(figure, curve, name, line | alone)
+    return figure

@@ -12,6 +12,7 @@ from interp.probes.heads import (
 )
 from interp.probes.lottery import init_hits, movement, recover_support, relevant_share
 from interp.probes.margin import normalized_margin, optimal_margin
+from interp.probes.matrices import effective_rank, singular_values
 from interp.probes.positions import EvenOdd, attention_profile, even_odd
 from interp.probes.spectra import Spectrum, chance_purity, dft_spectrum, irrep_spectrum
 from interp.probes.strategies import ngram_strategy, strategy_kl
@@ -24,6 +25,7 @@ __all__ = [
     "chance_purity",
     "dft_spectrum",
     "duplicate_token_score",
+    "effective_rank",
     "even_odd",
     "induction_score",
     "init_hits",
@@ -35,5 +37,6 @@ __all__ = [
     "previous_token_score",
     "recover_support",
     "relevant_share",
+    "singular_values",
     "strategy_kl",
 ]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.errors import InputError
 from interp.groups import Group, get_group
+from interp.groups.primes import is_odd_prime
 from interp.probes.tensors import Array, as_indices, as_real, in_float64, share_of
 
 
@@ -55,7 +55,7 @@ def optimal_margin(group: Group | str, width: int) -> float | None:
     if unmet_condition(group, width):
         return None
     order = group.order
-    if _is_odd_prime(order):
+    if is_odd_prime(order):
         return math.sqrt(2 / 27) / (math.sqrt(order) * (order - 1))
     total = sum(math.pow(irrep.dimension, 2.5) for irrep in group.irreps[1:])
     return 2 / (3 * math.sqrt(3 * order) * total)
@@ -63,7 +63,7 @@ def optimal_margin(group: Group | str, width: int) -> float | None:
 
 def unmet_condition(group: Group, width: int) -> str | None:
     """Why no theorem gives the optimum for a quadratic network, or None if one does."""
-    if _is_odd_prime(group.order):
+    if is_odd_prime(group.order):
         least = 4 * (group.order - 1)
     else:
         irreps = group.irreps[1:]
@@ -81,11 +81,27 @@ def accuracy(
 ) -> Float[Tensor, " *batch"]:
     """The share of right answers. A single logit votes for the positive label by its sign."""
     if logits.shape[-1] == 1:
-        right = (logits[..., 0] > 0) == (labels > 0)
-    else:
-        right = logits.argmax(-1) == labels
-    return right.to(torch.float32).mean(-1)
+        return ((logits[..., 0] > 0) == (labels > 0)).float().mean(-1)
+    return (logits.argmax(-1) == labels).float().mean(-1)
 
 
-def _is_odd_prime(number: int) -> bool:
-    return number > 2 and all(number % factor for factor in range(2, math.isqrt(number) + 1))
+def answers(logits: Tensor, labels: Tensor) -> Tensor:
+    """From `[step, example, ...]` logits, those that `labels` are the right answers for.
+
+    A sequence model with one label an example answers at its last position.
+    """
+    if logits.ndim == labels.ndim + 3:
+        logits = logits[..., -1, :]
+    classes = logits.shape[-1]
+    if logits.shape[1:-1] != labels.shape:
+        raise InputError(
+            f"the model's logits, of shape {list(logits.shape[1:])}, do not fit labels of shape "
+            f"{list(labels.shape)}."
+        )
+    low, high = int(labels.min()), int(labels.max())
+    if not (-1 <= low <= high <= 1 if classes == 1 else 0 <= low <= high < classes):
+        allowed = "0 and 1, or ±1" if classes == 1 else f"0 to {classes - 1}"
+        raise InputError(
+            f"the labels run from {low} to {high}, but the model's logits allow {allowed}."
+        )
+    return logits

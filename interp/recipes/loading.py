@@ -1,15 +1,14 @@
 """From a recipe's name or file, and `--set`, to a validated recipe."""
 
-import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from interp import limits
-from interp.errors import InputError, reason, suggestion
+from interp.errors import InputError, suggestion
 from interp.recipes.catalog import builtin_recipes
 from interp.recipes.schema import Recipe, parse_recipe
+from interp.textfiles import read_toml
 
 
 def load_recipe(source: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
@@ -21,11 +20,7 @@ def load_recipe(source: str | PathLike[str], overrides: Mapping[str, Any] | None
             f"{source} is neither a recipe file nor a built-in recipe. "
             f"{suggestion(str(source), builtin)}"
         )
-    limits.require_at_most(str(path), path.stat().st_size, limits.RECIPE_BYTES, "bytes")
-    try:
-        values = {"name": path.stem, **tomllib.loads(path.read_text("utf-8-sig"))}
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not readable TOML: {reason(error)}.") from error
+    values = {"name": path.stem, **read_toml(path)}
     try:
         for key, value in (overrides or {}).items():
             _assign(values, key, value)

@@ -42,6 +42,7 @@ def write_report(results: xr.DataTree | str | PathLike[str], path: str | PathLik
     panels = [*([loss] if loss else []), *(panel for part in parts for panel in part.panels)]
     data = {
         "unit": made.unit,
+        "dated": made.dated,
         "steps": frame_steps(steps.tolist()),
         "span": [int(min(steps[0], *logged[:1], steps[-1])), int(max(steps[-1], *logged[-1:], 0))],
         "logAxis": is_log_spaced(steps),

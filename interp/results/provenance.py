@@ -17,7 +17,7 @@ _TEXT = ("format", "name", "source", "run_id", "unit")
 
 
 class Provenance(BaseModel):
-    """netCDF attributes cannot be None, dicts or lists of text, so those are stored as JSON."""
+    """netCDF attributes cannot be None, booleans, dicts or lists, so those are stored as JSON."""
 
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
@@ -33,11 +33,16 @@ class Provenance(BaseModel):
     anatomy: dict[str, Any] = {}
     recipe: dict[str, Any] | None = None
     notes: list[str] = []
+    faults: list[dict[str, Any]] = []
+    dated: bool = True
+    """False for a lone checkpoint whose step is not known."""
     versions: dict[str, str] = {}
 
     def to_attrs(self) -> dict[Hashable, Any]:
         return {
-            key: json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+            key: json.dumps(value, ensure_ascii=False)
+            if isinstance(value, dict | list | bool)
+            else value
             for key, value in self.model_dump().items()
             if value is not None
         }

@@ -51,9 +51,9 @@ def summary_json(results: xr.DataTree) -> str:
     return json.dumps(summarize(results), indent=2, allow_nan=False) + "\n"
 
 
-def check_destination(folder: Path, source: Path, run_id: str | None) -> None:
+def check_destination(folder: Path, root: Path, source: Path, run_id: str | None) -> None:
     """Refuse a folder inside the source, or one that holds another source's results."""
-    if folder.resolve().is_relative_to(source.resolve()):
+    if folder.resolve().is_relative_to(root.resolve()):
         raise InputError(
             f"{folder} is inside the source, which is never written to. Give --out elsewhere."
         )

@@ -130,9 +130,10 @@ def _plateaus(clock: Floats, fit: Floats, least: float) -> list[float]:
     peaks, _ = find_peaks(np.log(dwell + 1e-9), prominence=np.log(_LINGERING))
     cuts: list[float] = []
     for peak in sorted(peaks, key=lambda peak: -dwell[peak]):
-        halfway = _crossings(clock, fit, levels[peak : peak + 2]).mean()
-        level = float(np.interp(halfway, clock, fit))
-        if all(abs(level - other) >= least for other in (fit[0], fit[-1], *cuts)):
+        start, stop = _crossings(clock, fit, levels[peak : peak + 2])
+        level = float(np.interp((start + stop) / 2, clock, fit))
+        seen = np.count_nonzero((clock >= start) & (clock <= stop)) >= 3
+        if seen and all(abs(level - other) >= least for other in (fit[0], fit[-1], *cuts)):
             cuts.append(level)
     return sorted(cuts)
 

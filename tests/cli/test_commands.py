@@ -91,7 +91,8 @@ def test_a_report_needs_neither_the_checkpoints_nor_torch(showcase, tmp_path):
 
 
 def test_help_imports_neither_torch_nor_plotly():
-    code = "import atexit, sys, interp, interp.cli; atexit.register(lambda: print(*sys.modules)); interp.cli.main()"
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    code += "import interp.cli; interp.cli.main()"
     words = python(code, "--help").stdout.split()
     assert "analyze" in words
     assert not {"torch", "plotly", "numpy"} & set(words)

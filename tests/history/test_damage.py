@@ -61,7 +61,7 @@ def test_a_segment_of_another_run_is_named(segments, tmp_path):
 
 def test_a_lost_start_of_a_generation_does_not_bring_old_steps_back(segments):
     folder = segments[0].parent
-    record(folder, {step: STATES[0] for step in range(4, 12)}, every_segment=4, resume=True)
+    record(folder, dict.fromkeys(range(4, 12), STATES[0]), every_segment=4, resume=True)
     first = min(folder.glob("g001-*"))
     first.unlink()
     with pytest.raises(InterpError, match=f"{first.name}.* is missing"):

@@ -24,7 +24,8 @@ const ZERO = panels
   .reduce((least, step) => (step < least ? step : least), Math.max(page.span[1], 1)) / 2;
 
 const placed = (step) => (view.log && step === 0 ? ZERO : step);
-const stepName = (step) => `${page.unit} ${step.toLocaleString("en")}`;
+const stepName = (step) =>
+  page.dated ? `${page.unit} ${step.toLocaleString("en")}` : `an unknown ${page.unit}`;
 
 function stepAxis() {
   const [first, last] = view.zoom ?? page.span;
@@ -64,7 +65,7 @@ function moveCursor(panel) {
   panel.cursor ??= panel.plot.appendChild(document.createElement("div"));
   const x = xaxis.d2p(placed(view.step));
   panel.cursor.className = "cursor";
-  panel.cursor.hidden = !(x >= 0 && x <= xaxis._length);
+  panel.cursor.hidden = !(page.dated && x >= 0 && x <= xaxis._length);
   panel.cursor.style.cssText = `left:${xaxis._offset + x}px;top:${yaxis._offset}px;height:${yaxis._length}px`;
 }
 

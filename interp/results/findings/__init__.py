@@ -13,6 +13,7 @@ from interp.results.findings import (
     spectra,
     strategies,
     training,
+    weights,
 )
 from interp.results.findings.base import Finding
 from interp.results.findings.training import warnings
@@ -21,6 +22,7 @@ __all__ = ["Finding", "findings", "warnings"]
 
 _WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
     "metrics": training.findings,
+    "evaluation": weights.evaluation_findings,
     "dft": partial(spectra.findings, name="dft"),
     "irreps": partial(spectra.findings, name="irreps"),
     "margin": margin.findings,
@@ -28,6 +30,7 @@ _WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
     "strategies": strategies.findings,
     "induction": induction.findings,
     "positions": positions.findings,
+    "weights": weights.findings,
 }
 
 

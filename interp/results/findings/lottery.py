@@ -9,6 +9,7 @@ import xarray as xr
 from interp.names import counted
 from interp.results.findings.base import Finding, between, joined, percent, timing
 from interp.results.nodes import Curve, labelled
+from interp.results.provenance import provenance
 from interp.results.transitions import largest_change
 
 
@@ -75,8 +76,11 @@ def _focus(results: xr.DataTree, path: str, node: xr.Dataset) -> Iterator[Findin
 
 
 def _luck(results: xr.DataTree, path: str, node: xr.Dataset) -> Finding:
-    if "init_hits" not in node:
-        cause = "the support" if node.attrs["first_step"] == 0 else f"{results.attrs['unit']} 0"
+    foreign = any(fault["kind"] == "foreign_start" for fault in provenance(results).faults)
+    if foreign or "init_hits" not in node:
+        cause = (
+            f"the run's own {results.attrs['unit']} 0" if node["support"].any() else "the support"
+        )
         text = f"Whether the winners started lucky cannot be told without {cause}."
         return Finding(path, "luck", text, {})
     hits, winner = node["init_hits"].to_numpy(), node["winner"].to_numpy()

@@ -36,8 +36,12 @@ def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
         yield _in_use(f"{name}/{lead}", lead, nodes[lead])
         if others:
             finals = {label: float(_final(nodes[label])) for label in others}
-            parts = joined(f"{purity:.2f} in `{label}`" for label, purity in finals.items())
-            yield Finding(name, "other_purity", f"The final purity is {parts}.", finals)
+            parts = [
+                f"{purity:.2f} in `{label}` (median {float(nodes[label]['median_purity'][-1]):.2f})"
+                for label, purity in finals.items()
+            ]
+            text = f"The final purity is {listing(parts) if parts[6:] else joined(parts)}."
+            yield Finding(name, "other_purity", text, finals)
     if flat := [label for label in nodes if label not in structured]:
         yield _at_chance(name, flat, nodes[flat[0]], everywhere=not structured)
 

@@ -7,6 +7,7 @@ import xarray as xr
 from interp.names import counted
 from interp.results.findings.base import Finding, at_step, between, joined, timing
 from interp.results.nodes import dataset, metric
+from interp.results.provenance import provenance
 from interp.results.transitions import Change, changes
 
 _MOST_DROPS = 4
@@ -34,9 +35,10 @@ def warnings(results: xr.DataTree) -> list[str]:
     """Reasons to doubt the results, which go before the findings."""
     checkpoints = dataset(results, "checkpoints")
     diverged = checkpoints["step"].to_numpy()[~checkpoints["finite"].to_numpy()]
-    if not len(diverged):
-        return []
-    return [
-        f"The weights diverge to NaN or infinity at {at_step(results, diverged[0])}; "
-        f"the analysis leaves out {counted(len(diverged), 'checkpoint')}."
-    ]
+    texts = [fault["text"] for fault in provenance(results).faults]
+    if len(diverged):
+        texts.append(
+            f"The weights diverge to NaN or infinity at {at_step(results, diverged[0])}; "
+            f"the analysis leaves out {counted(len(diverged), 'checkpoint')}."
+        )
+    return texts

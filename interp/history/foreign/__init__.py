@@ -1,0 +1,1 @@
+"""Checkpoint folders that other code wrote, read in place."""

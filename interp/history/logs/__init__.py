@@ -1,0 +1,1 @@
+"""Training logs in the formats that people have, as curves over steps."""

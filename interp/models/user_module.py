@@ -1,0 +1,103 @@
+"""A user's own `nn.Module`, run on one checkpoint after another."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from interp.errors import InputError, listing
+from interp.models.anatomy import Activations, State
+from interp.models.expressions import Shape
+from interp.usercode import blamed, import_object
+
+
+def build_module(model: Any) -> nn.Module:
+    """From `MODULE:FACTORY`, a factory or a module, one that is ours to change."""
+    found = import_object(model, "--model") if isinstance(model, str) else model
+    with (
+        blamed(f"building the model {model if isinstance(model, str) else ''}".strip()),
+        torch.random.fork_rng(devices=[]),
+    ):
+        if isinstance(found, nn.Module):
+            module = copy.deepcopy(_unwrapped(found))
+        else:
+            module = found() if callable(found) else found
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"--model must give a torch.nn.Module, and gave a {type(module).__name__}."
+        )
+    return _unwrapped(module).eval()
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    while True:
+        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            module = module.module
+        elif isinstance(inner := getattr(module, "_orig_mod", None), nn.Module):
+            module = inner
+        else:
+            return module
+
+
+def match_keys(own: Mapping[str, Tensor], stored: Mapping[str, Shape]) -> dict[str, str]:
+    """For each of the model's tensors, the stored one that fills it. Never a partial load."""
+    same_storage: dict[tuple[int, Any], list[str]] = {}
+    for name, tensor in own.items():
+        same_storage.setdefault((tensor.data_ptr() or id(tensor), tensor.shape), []).append(name)
+    sources = {
+        name: name if name in stored else next((tied for tied in names if tied in stored), name)
+        for names in same_storage.values()  # tied weights are often saved once
+        for name in names
+    }
+    problems = {
+        "missing from the checkpoints": [
+            name for name, source in sources.items() if source not in stored
+        ],
+        "unknown to the model": [name for name in stored if name not in own],
+        "of another shape": [
+            f"{name} ({list(stored[name])} against the model's {list(tensor.shape)})"
+            for name, tensor in own.items()
+            if stored.get(name, tuple(tensor.shape)) != tuple(tensor.shape)
+        ],
+    }
+    if any(problems.values()):
+        listed = "; ".join(f"{what}: {listing(names)}" for what, names in problems.items() if names)
+        raise InputError(f"the checkpoints' keys do not match the model. Tensors {listed}.")
+    return sources
+
+
+class ModuleRunner:
+    """The anatomy's `forward` for a module that returns logits."""
+
+    def __init__(self, module: nn.Module, stored: Mapping[str, Shape]) -> None:
+        self.module = module
+        self._sources = match_keys(module.state_dict(), stored)
+
+    def __call__(self, state: State, inputs: Tensor) -> Activations:
+        self.load(state)
+        with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
+            output = self.module(inputs.to(self._dtype) if inputs.is_floating_point() else inputs)
+        return Activations(logits_in(output))
+
+    def load(self, state: State) -> None:
+        """Put a checkpoint's weights into the module."""
+        sample = max((t for t in state.values() if t.is_floating_point()), key=lambda t: t.itemsize)
+        self._dtype = sample.dtype
+        self.module.to(sample.device, sample.dtype)
+        self.module.load_state_dict({name: state[source] for name, source in self._sources.items()})
+
+
+def logits_in(output: Any) -> Tensor:
+    """The logits in whatever a model returned, with a label axis."""
+    if isinstance(output, Mapping):
+        output = output.get("logits")
+    logits = (
+        output[0]
+        if isinstance(output, tuple | list) and output
+        else getattr(output, "logits", output)
+    )
+    if not isinstance(logits, Tensor) or not logits.ndim:
+        raise InputError("the model must return logits: a tensor, or something that has `logits`.")
+    return logits[:, None] if logits.ndim == 1 else logits
