@@ -78,7 +78,7 @@ def bit_views(
     if not expressions:
         matrices = [Expression.of(name, shape) for name, shape in shapes.items() if len(shape) == 2]
         entries = [
-            (m, axis) for m in matrices for axis in _open_axes(m, shapes) if m.shape[axis] >= fewest
+            (m, axis) for m in matrices for axis in _open_axes(m, shapes) if m.shape[axis] > 2
         ]
         if len(entries) != 1:
             options = entries or [

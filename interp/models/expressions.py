@@ -116,8 +116,10 @@ class _Parser:
             factor = replace(inner, text=f"({inner.text})")
         else:
             factor = self._name()
-        while suffix := self._take(r"\.T|\[.*\]"):
-            factor = _transposed(factor) if suffix == ".T" else _indexed(factor, suffix)
+        while suffix := self._take(r"(\.T)+|\[.*\]"):
+            if suffix.startswith(".T.T"):
+                self.tokens.append((suffix[2:], False))
+            factor = _transposed(factor) if suffix[0] == "." else _indexed(factor, suffix)
         return factor
 
     def _name(self) -> Expression:

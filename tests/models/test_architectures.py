@@ -18,7 +18,13 @@ def test_a_sparse_start_has_s_ones_a_neuron_spread_over_the_bits():
 
 
 def test_relative_attention_is_its_formula():
-    sizes = {"model.heads": 2, "model.layers": 1, "model.init_std": 0.5, "task.length": 9}
+    sizes = {
+        "model.heads": 2,
+        "model.d_model": 16,
+        "model.layers": 1,
+        "model.init_std": 0.5,
+        "task.length": 9,
+    }
     task, model = build(load_recipe("markov", sizes))
     tokens, state = task.probe.inputs[:20], model.state_dict()
     traced, embedding = model.trace(tokens), state["embed.W_E"]

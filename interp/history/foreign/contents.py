@@ -87,7 +87,7 @@ def _snapshot_of(source: Path, saved: Mapping[Any, Any]) -> Snapshot | None:
         == 1
     ):
         only = weights[weights_only[0]]
-        weights = dict(only) if isinstance(only, Mapping) and others else weights
+        weights = dict(only) if isinstance(only, Mapping) and len(entries) > 1 else weights
     tensors = dict(_tensors(source, weights, "", 0))
     if not any(
         stored.spec.dtype.is_floating_point and stored.spec.shape for stored in tensors.values()

@@ -76,7 +76,7 @@ def _documents(path: Path, text: str, notes: list[str]) -> Any:
             try:
                 records.append(json.loads(line))
             except json.JSONDecodeError as error:
-                if number != lines[-1][0]:
+                if number != lines[-1][0] or text.endswith("\n"):
                     raise InputError(
                         f"{path}, line {number} is not valid JSON: {error.msg}."
                     ) from error

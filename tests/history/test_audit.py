@@ -1,0 +1,108 @@
+import json
+
+import pytest
+import torch
+
+import interp
+from interp.recipes.catalog import SHOWCASES
+from tests.helpers import found, randn, record
+from tests.history.foreign.layouts import save
+
+
+def walk(steps=range(0, 1200, 100), seed=0):
+    """A sound history: a random walk from a random start."""
+    start = {"a": randn(30, 20, seed=seed), "b": randn(30, seed=seed + 1), "scale": torch.ones(1)}
+    moves = {
+        name: randn(len(steps), *value.shape, seed=seed + 2).cumsum(0)
+        for name, value in start.items()
+    }
+    return {
+        step: {k: v + 0.1 * moves[k][n] for k, v in start.items()} for n, step in enumerate(steps)
+    }
+
+
+def saved(folder, states):
+    for step, state in states.items():
+        save(folder / f"step{step}.pt", state)
+    return folder
+
+
+def faults(cli, source):
+    code, out, _ = cli("check", source, "--json")
+    listed = [(f["kind"], f["steps"], f["tensors"]) for f in json.loads(out)["faults"]]
+    assert code == bool(listed)
+    return listed
+
+
+ALL = ["a", "b", "scale"]
+PLANTS = {
+    "copies": (lambda s: s.update({400: s[300], 500: s[300]}), ("repeated", [300, 400, 500], ALL)),
+    "final tensor": (lambda s: s[300].update(b=s[1100]["b"]), ("jump", [300], ["b"])),
+    "stray tensor": (lambda s: s[300].update(a=randn(30, 20, seed=50)), ("jump", [300], ["a"])),
+    "other start": (lambda s: s.update({0: walk(seed=9)[0]}), ("foreign_start", [0], ["a", "b"])),
+    "holes": (lambda s: [s.pop(100), s.pop(600)], ("missing", [100, 600], [])),
+    "new shape": (lambda s: s[700].update(a=randn(3, 3)), ("changed", [700], ["a"])),
+    "gone": (lambda s: s[700].pop("b"), ("changed", [700], ["b"])),
+    "extra": (lambda s: s[700].update(c=randn(3)), ("changed", [700], ["c"])),
+}
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_a_planted_fault_is_named_by_check_and_warned_of_by_analyze(cli, tmp_path, plant):
+    states, (change, fault) = walk(), PLANTS[plant]
+    change(states)
+    assert faults(cli, saved(tmp_path / "run", states)) == [fault]
+    line = cli("check", tmp_path / "run").out.splitlines()[1].removeprefix("  ! ")
+    assert str(fault[1][0]) in line and all(name in line for name in fault[2])
+    assert f"Warning: {line}" in cli("analyze", tmp_path / "run").out
+
+
+def test_a_missing_power_of_two(cli, tmp_path):
+    assert faults(cli, saved(tmp_path / "run", walk([0, 1, 2, 4, 16, 32, 64]))) == [
+        ("missing", [8], [])
+    ]
+
+
+def test_failed_checksums(cli, tmp_path):
+    states = walk()
+    record(tmp_path / "ours", states, every_segment=3)
+    for path in (
+        saved(tmp_path / "theirs", states) / "step300.pt",
+        next((tmp_path / "ours").glob("*s000001*")),
+    ):
+        data = bytearray(path.read_bytes())
+        data[data.index(states[300]["a"].numpy().tobytes())] ^= 1
+        path.write_bytes(data)
+        assert [fault[:2] for fault in faults(cli, path.parent)] == [("damaged", [300])]
+        assert path.name in cli("check", path.parent).out
+    path.unlink()
+    assert f"{path.name} (steps 300 to 500) is missing" in cli("check", path.parent).out
+
+
+def test_divergence_is_a_fault(cli, tmp_path):
+    states = walk()
+    states[1100]["b"][0] = torch.nan
+    assert faults(cli, saved(tmp_path / "run", states)) == [("diverged", [1100], ["b"])]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "steps", [range(0, 1200, 100), [0, 1, 2, 4, 8, 16, 32, 100, 200, 300, 400, 433]]
+)
+def test_sound_walks_have_no_fault(cli, tmp_path, seed, steps):
+    assert faults(cli, saved(tmp_path / "run", walk(steps, seed))) == []
+
+
+@pytest.mark.parametrize("name", SHOWCASES)
+def test_real_training_has_no_fault_even_without_its_recipe(cli, showcase, tmp_path, name):
+    history = interp.open_history(showcase(name) / "run")
+    record(tmp_path / "bare", {step: history.state_dict(step) for step in history.steps})
+    assert faults(cli, history.path) == faults(cli, tmp_path / "bare") == []
+
+
+def test_a_foreign_start_voids_the_claim_of_luck(showcase, tmp_path):
+    history = interp.open_history(showcase("parity") / "run")
+    states = {step: history.state_dict(step) for step in history.steps}
+    states[0] = {name: value.flip(0) for name, value in states[0].items()}
+    results = interp.analyze(record(tmp_path, states), passes=["lottery"])
+    assert "cannot be told" in found(results, "luck")[0].text

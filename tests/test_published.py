@@ -1,0 +1,67 @@
+"""Other people's checkpoints and logs give the answers that their authors published."""
+
+import json
+
+import numpy as np
+import pytest
+
+import interp
+from tests.helpers import found
+
+
+def first_step(curve, level):
+    return int(curve["step"][np.argmax(curve.values >= level)]) if (curve >= level).any() else None
+
+
+def test_he_et_al_with_one_flag(cli, real, open_page, tmp_path):
+    code, out, _ = cli("analyze", real / "he-mod23-relu", "--group", "C23")
+    assert code == 0 and "251 checkpoints" in out and "Warning" not in out
+    results = interp.open_results("reports/he-mod23-relu")
+    assert list(results["dft"].children) == ["mlp.W_in", "mlp.W_out"]
+    purity = results["dft/mlp.W_in/purity"].sel(step=[0, 2200, 10400, 50000]).median("neuron")
+    np.testing.assert_allclose(purity, [0.2505, 0.6750, 0.8685, 0.8988], atol=2e-4)
+    metrics = results["metrics"]
+    assert metrics["train_loss"].count() == metrics["test_loss"].count() == 50_001
+    assert (
+        first_step(metrics["train_accuracy"], 1),
+        first_step(metrics["test_accuracy"], 0.95),
+    ) == (2200, 10400)
+    assert (
+        open_page(tmp_path / "cwd/reports/he-mod23-relu/report.html").inner_text("#step")
+        == "epoch 50,000"
+    )
+    assert json.loads(cli("check", real / "he-mod23-relu", "--json").out)["faults"] == []
+
+
+def test_porths_frequencies(real):
+    runs = real / "porth-mod97/runs"
+    results = interp.analyze(
+        runs / "p97_frac0.30_wd1_seed0.pt", group="C97", weights="tok_emb.weight"
+    )
+    (in_use,) = found(results, "in_use")
+    assert in_use.values["top"] == [5, 14, 20, 36, 37]
+    assert in_use.values["top_share"] == pytest.approx(0.567, abs=5e-4)
+    memorising = interp.analyze(runs / "p97_frac0.30_wd1_seed0_memorize.pt", group="C97")
+    share = np.sort(memorising["dft/tok_emb.weight/layer_share"][0, 1:])
+    assert share[-5:].sum() / share.sum() == pytest.approx(0.136, abs=5e-4)
+    assert not found(memorising, "purity")
+
+
+@pytest.mark.parametrize(("decay", "step"), [("1", 1900), ("0.1", 13900), ("0", None)])
+def test_porths_logs(real, decay, step):
+    metrics = interp.open_history(
+        real / f"porth-mod97/runs/p97_frac0.30_wd{decay}_seed0.csv"
+    ).metrics
+    assert first_step(metrics["test_accuracy"], 0.99) == step
+
+
+@pytest.mark.parametrize(("name", "steps"), [("L2", [2450, 2725, 2975]), ("L1", [None] * 3)])
+def test_galarzas_logs(real, name, steps):
+    metrics = interp.open_history(real / f"galarza-induction-logs/training_log_{name}.json").metrics
+    assert [first_step(metrics["ind_acc"], level) for level in (0.1, 0.5, 0.7)] == steps
+
+
+@pytest.mark.parametrize("name", ["", "trainer_state.json", "trainer_log.jsonl"])
+def test_the_trainers_logs(real, name):
+    loss = interp.open_history(real / "hf-trainer-logs" / name).metrics["train_loss"].to_series()
+    assert (len(loss), loss[10], loss[8660]) == (866, 2.4977, 0.1333)
