@@ -65,3 +65,16 @@ def test_galarzas_logs(real, name, steps):
 def test_the_trainers_logs(real, name):
     loss = interp.open_history(real / "hf-trainer-logs" / name).metrics["train_loss"].to_series()
     assert (len(loss), loss[10], loss[8660]) == (866, 2.4977, 0.1333)
+
+
+def test_he_et_als_phase_relation_and_lucky_frequencies(real):
+    results = interp.analyze(
+        real / "he-mod23-relu", group="C23", passes=["dft"], steps="0,10400,50000"
+    )
+    (relation,), (commitment,) = found(results, "relation"), found(results, "commitment")
+    assert relation.values == {
+        "matched": pytest.approx(0.998, abs=5e-4),
+        "median_error": pytest.approx(0.04, abs=5e-3),
+    }
+    assert commitment.values["ahead"] == pytest.approx(0.395, abs=5e-4)
+    assert commitment.values["chance"] == pytest.approx(0.091, abs=2e-3)

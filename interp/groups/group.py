@@ -86,10 +86,13 @@ class Group:
     def irreps(self) -> tuple[Irrep, ...]:
         """The real blocks, the trivial one first. They index the last axis of a spectrum."""
         squares = np.diagonal(self.table)
-        blocks: dict[bytes, list[str]] = {}
-        for name, character in self.characters.items():
-            # A character shares its real part with its conjugate, and with no other.
-            blocks.setdefault(rounded(character.real).tobytes(), []).append(name)
+        # One random combination of its values tells a character from all others.
+        mixture = np.random.default_rng(0).normal(size=self.order)
+        marks = np.array([character @ mixture for character in self.characters.values()])
+        blocks: dict[int, list[str]] = {}
+        for row, name in enumerate(self.characters):
+            conjugate = int(np.abs(marks - marks[row].conjugate()).argmin())
+            blocks.setdefault(min(row, conjugate), []).append(name)
         irreps = []
         for names in blocks.values():
             character = self.characters[names[0]]
@@ -112,8 +115,3 @@ class Group:
     def fingerprint(self) -> str:
         """Equal for two groups only if they multiply and name their elements alike."""
         return f"{self.name}:{hashlib.sha256(self.table.tobytes()).hexdigest()}"
-
-
-def rounded(values: NDArray[np.floating]) -> NDArray[np.int64]:
-    """Character values as integers, coarse enough that rounding error does not tell them apart."""
-    return np.asarray(np.round(values * 99_991), dtype=np.int64)

@@ -117,7 +117,8 @@ def _repeats(unit: str, names: Sequence[str], sketches: Sketches) -> Iterator[Fa
     ):
         alike.setdefault(hash(sample.tobytes() + sums.tobytes()), []).append(step)
     for steps in alike.values():
-        if len(steps) > 1 and steps != [0, 1]:  # a warm-up begins with a learning rate of 0
+        # A warm-up begins at a learning rate of 0, and a final save often counts one step too many.
+        if len(steps) > 1 and steps not in ([0, 1], [sketches.steps[-1] - 1, sketches.steps[-1]]):
             text = (
                 f"{unit.capitalize()}s {listing(steps)} hold the same weights in {_names(names)}. "
                 "Unless training had come to rest, they are copies of one checkpoint."
@@ -210,5 +211,10 @@ def _even_gaps(steps: list[int]) -> list[int]:
         span = steps[last] - steps[first]
         regular = count >= max(3, 0.7 * (last - first)) and span >= (steps[-1] - steps[0]) / 2
         if regular and span // stride <= 10 * len(steps):
-            return sorted(set(range(steps[first], steps[last], stride)) - set(steps))
+            holes = (
+                pair
+                for pair in pairwise(steps[first : last + 1])
+                if (pair[1] - pair[0]) % stride == 0
+            )
+            return [step for start, stop in holes for step in range(start + stride, stop, stride)]
     return []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -22,36 +21,11 @@ from interp.history.logs.curves import Clock, Log
 from interp.history.logs.reading import read_log
 from interp.history.mapping import fields_of, over_steps
 from interp.history.metrics import metrics_dataset
+from interp.history.specs import TensorSpec
 from interp.names import counted, source_name
 
 Steps = NDArray[np.int64]
 BLOCK_BYTES = 32 << 20
-
-
-class TensorSpec(NamedTuple):
-    """A tensor's shape and type in one checkpoint."""
-
-    shape: tuple[int, ...]
-    dtype: torch.dtype
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> TensorSpec:
-        return cls(tuple(tensor.shape), tensor.dtype)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def dtype_name(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
-
-    @property
-    def shape_name(self) -> str:
-        return " x ".join(map(str, self.shape)) or "scalar"
-
-    def __str__(self) -> str:
-        return f"{self.shape_name}, {self.dtype_name}"
 
 
 class Fault(NamedTuple):
@@ -189,6 +163,11 @@ class History(ABC):
                 else "no sealed checkpoint yet"
             )
             raise InputError(f"{self.path} holds {what}.")
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """The model's own saved settings, as from TransformerLens or transformers; often empty."""
+        return {}
 
     def faults(self) -> list[Fault]:
         """The faults that were seen on opening, without reading any weights."""

@@ -22,6 +22,7 @@ def convert(history: History, folder: Path, progress: Callable[[int, int], None]
         unit="epoch" if history.unit == "epoch" else "step",
         dated=history.dated,
         recipe=dict(history.recipe) if history.recipe else None,
+        config=dict(history.config),
         notes=[*history.notes, *(fault.text for fault in history.faults())],
     )
     writer, saved, done = RunWriter(folder, manifest, resume=False), set(history.steps), 0

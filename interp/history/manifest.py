@@ -30,6 +30,8 @@ class Manifest(BaseModel):
     """The last segment at the last close. The run reaches at least that far."""
     recipe: dict[str, Any] | None = None
     anatomy: dict[str, Any] | None = None
+    config: dict[str, Any] = {}
+    """The settings of a recorded TransformerLens or Hugging Face model."""
     notes: list[str] = []
     """What was skipped or assumed, in a run converted from another source."""
     versions: dict[str, str] = Field(default_factory=library_versions)

@@ -19,7 +19,10 @@ def to_numpy(values: Any) -> NDArray[Any]:
     if isinstance(values, torch.Tensor):
         narrow = values.is_floating_point() and values.dtype.itemsize < 4
         values = (values.float() if narrow else values).numpy(force=True)
-    array = np.array(values)
+    try:
+        array = np.array(values)
+    except ValueError:
+        raise InputError("a measurement must be one array. Return several as a dict.") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"a measurement must be real numbers, got {values!r:.60}.")
     return array.astype(np.float32) if array.dtype == np.float16 else array

@@ -36,7 +36,7 @@ def open_history(source: str | PathLike[str], *, log: str | PathLike[str] | None
             " ".join(
                 [
                     f"{path} holds no checkpoints: no state dict in a {', '.join(sorted(SUFFIXES))} file.",
-                    *history.notes[:2],
+                    *history.notes[:-1][:2],
                 ]
             )
         )

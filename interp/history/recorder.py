@@ -17,11 +17,12 @@ from torch import Tensor
 
 from interp import limits
 from interp.errors import InputError, InterpError
-from interp.history.base import TensorSpec
+from interp.history.configs import config_of
 from interp.history.manifest import Manifest
 from interp.history.pending import Pending
 from interp.history.run import RunHistory
 from interp.history.schedules import parse_schedule
+from interp.history.specs import TensorSpec
 from interp.history.states import difference, plain_state
 from interp.history.writer import RunWriter
 
@@ -83,6 +84,7 @@ class Recorder:
             return
         scalars = {name: _scalar(name, value) for name, value in (metrics or {}).items()}
         if self._last_step is None:
+            self._sink.writer.describe(config_of(model))
             self._continue_from(self._sink.writer.folder, step)
         state = cache(lambda: plain_state(model))
         if keep := force or self._schedule.due(step, state):

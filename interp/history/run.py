@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from interp.history.base import History, Steps, TensorSpec, file_fingerprint
+from interp.history.base import History, Steps, file_fingerprint
 from interp.history.chain import live_chain
 from interp.history.logs.curves import Clock, Log
 from interp.history.manifest import read_manifest
 from interp.history.metrics import joined_curves
 from interp.history.segments import missing_segment
+from interp.history.specs import TensorSpec
 
 
 class RunHistory(History):
@@ -35,6 +37,10 @@ class RunHistory(History):
     @property
     def unit(self) -> str:
         return self.manifest.unit
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return self.manifest.config
 
     def _clock(self) -> Clock:
         return Clock(self.unit, self.steps)

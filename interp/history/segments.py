@@ -18,8 +18,9 @@ from torch import Tensor
 
 from interp.atomic import atomic_file
 from interp.errors import DamageError, InterpError, reason
-from interp.history.base import Steps, TensorSpec
+from interp.history.base import Steps
 from interp.history.metrics import Curve
+from interp.history.specs import TensorSpec
 from interp.names import escape, unescape
 
 _NAME = re.compile(r"g([0-9]{3,})-s([0-9]{6,})-([0-9]{9,})-([0-9]{9,})\.h5")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from interp.errors import InputError, listing
-from interp.history.base import TensorSpec
+from interp.history.specs import TensorSpec
 
 
 def plain_state(model: torch.nn.Module | Mapping[str, Any]) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """The one writer of a run's folder: its lock, its manifest and its chain of segments."""
 
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -47,6 +48,12 @@ class RunWriter:
             self._note(finished=False)
         Segment(self.folder, name, self.manifest.run_id, live[-1] if live else None).write(contents)
         self._live, self._newest = [*live, name], name
+
+    def describe(self, config: dict[str, Any]) -> None:
+        """Keep the model's settings in the manifest, if it has any."""
+        if config and config != self.manifest.config:
+            self.manifest.config = config
+            self.manifest.write(self.folder)
 
     def close(self, *, finished: bool | None) -> None:
         """Note the last segment and let go of the folder. None leaves the manifest as it is."""

@@ -55,6 +55,8 @@ class Data:
     train_mask: Tensor | None = None
     truth: Tensor | None = None
     """`[sequence, symbol]`: the true distribution of the token after the last."""
+    is_grid: bool = False
+    """Whether example a·|G| + b is the pair (a, b), for every pair."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Homogeneous:
     """Together, all the weights of each neuron."""
     power: int | None = None
     """k, if the activation is x^k."""
+    shared_inputs: bool = False
+    """Whether both elements of a pair go through the same weights."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,12 @@ class Anatomy:
     """Runs one checkpoint's state dict on some inputs."""
     outputs: frozenset[str] = frozenset()
     """The fields of `Activations` that `forward` fills."""
+    missing: str | None = None
+    """What the user would have to say or install for there to be a `forward`."""
+    embedding_gradients: Callable[[State, Tensor, Tensor], Tensor] | None = field(
+        default=None, repr=False
+    )
+    """From a state, pairs and labels: those logits' gradients by the two embeddings."""
     data: Data | None = field(default=None, repr=False)
     own_data: bool = False
     """Whether the user gave the data."""

@@ -75,8 +75,8 @@ class AttentionOnly(Model):
             {"W_U": normal(generator, config.d_model, sizes.classes, std=config.init_std)}
         )
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self._run(tokens)[0]
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._run(inputs)[0]
 
     def trace(self, inputs: Tensor) -> Activations:
         logits, patterns, by_offset = self._run(inputs)

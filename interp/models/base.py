@@ -22,6 +22,9 @@ class Sizes(NamedTuple):
 class Model(nn.Module, ABC):
     """A network that states its own anatomy. `forward` gives the logits."""
 
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.trace(inputs).logits
+
     @abstractmethod
     def trace(self, inputs: Tensor) -> Activations:
         """The logits, with whatever else the passes read."""

@@ -32,9 +32,6 @@ class GroupMLP(Model):
         self.right = normal(generator, config.width, sizes.features, std=config.init_std)
         self.out = normal(generator, config.width, sizes.classes, std=config.init_std)
 
-    def forward(self, pairs: Tensor) -> Tensor:
-        return self.trace(pairs).logits
-
     def trace(self, inputs: Tensor) -> Activations:
         summed = embedding(inputs[:, 0], self.left.T.contiguous())
         summed = summed + embedding(inputs[:, 1], self.right.T.contiguous())

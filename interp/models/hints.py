@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import Field
 
 from interp.errors import InputError
 from interp.groups import Group
@@ -22,6 +24,14 @@ class Facts(Options):
     support: str | list[int] | None = None
     model: str | None = None
     data: str | None = None
+    heads: int | None = Field(None, ge=1)
+    activation: str | None = None
+    normalization: Literal["none", "LNPre", "RMSPre"] | None = None
+    positions: Literal["standard", "shortformer"] | None = None
+    rotary_dim: int | None = Field(None, ge=2)
+    rotary_base: int | None = Field(None, ge=1)
+    hidden: str | None = None
+    """The name of the submodule of `model` whose output is the hidden neurons."""
 
 
 @dataclass(frozen=True)

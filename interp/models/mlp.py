@@ -40,9 +40,6 @@ class MLP(Model):
         self.W_out = uniform(generator, width, 1, bound=width**-0.5)
         self.b_out = uniform(generator, 1, bound=width**-0.5)
 
-    def forward(self, bits: Tensor) -> Tensor:
-        return self.trace(bits).logits
-
     def trace(self, inputs: Tensor) -> Activations:
         hidden = nn.functional.linear(inputs, self.W_in, self.b_in).relu()
         return Activations(hidden @ self.W_out + self.b_out, hidden)

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from interp.errors import InputError, listing
+from interp.errors import InputError, listing, suggestion
 from interp.models.anatomy import Activations, State
 from interp.models.expressions import Shape
 from interp.usercode import blamed, import_object
@@ -71,22 +72,60 @@ def match_keys(own: Mapping[str, Tensor], stored: Mapping[str, Shape]) -> dict[s
 class ModuleRunner:
     """The anatomy's `forward` for a module that returns logits."""
 
-    def __init__(self, module: nn.Module, stored: Mapping[str, Shape]) -> None:
+    def __init__(
+        self, module: nn.Module, stored: Mapping[str, Shape], hidden: str | None = None
+    ) -> None:
         self.module = module
         self._sources = match_keys(module.state_dict(), stored)
+        parts = dict(module.named_modules())
+        if hidden is not None and hidden not in parts:
+            raise InputError(
+                f"hidden = {hidden!r} is no submodule of the model. {suggestion(hidden, filter(None, parts))}"
+            )
+        self._hidden = None if hidden is None else parts[hidden]
+        self.outputs = frozenset({"logits"} if hidden is None else {"logits", "hidden"})
+        tables = [part for part in parts.values() if isinstance(part, nn.Embedding)]
+        tables = [
+            table for table in tables if table.num_embeddings > 3
+        ]  # not the positions of `a b =`
+        self.embedding: nn.Module | None = tables[0] if len(tables) == 1 else None
+        """The one embedding that all tokens go through, if there is one."""
 
     def __call__(self, state: State, inputs: Tensor) -> Activations:
         self.load(state)
+        if self._hidden is None:
+            return Activations(self.logits(inputs))
+        seen: list[Tensor] = []
+        with self._hidden.register_forward_hook(
+            lambda module, given, output: seen.append(logits_in(output).clone())
+        ):
+            logits = self.logits(inputs)
+        if len(seen) != 1:
+            raise InputError(
+                f"the hidden submodule must run once in a forward pass, and ran {len(seen)} times."
+            )
+        return Activations(logits, seen[0])
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        """Run the checkpoint that is loaded."""
         with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
-            output = self.module(inputs.to(self._dtype) if inputs.is_floating_point() else inputs)
-        return Activations(logits_in(output))
+            return logits_in(
+                self.module(inputs.to(self._dtype) if inputs.is_floating_point() else inputs)
+            )
 
     def load(self, state: State) -> None:
         """Put a checkpoint's weights into the module."""
         sample = max((t for t in state.values() if t.is_floating_point()), key=lambda t: t.itemsize)
         self._dtype = sample.dtype
-        self.module.to(sample.device, sample.dtype)
+        move(self.module, sample.device, sample.dtype)
         self.module.load_state_dict({name: state[source] for name, source in self._sources.items()})
+
+
+def move(module: nn.Module, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+    """`module.to`, only where it changes something, and without the lines that a bridge prints."""
+    if any((each.device, each.dtype) != (device, dtype) for each in module.parameters()):
+        with redirect_stdout(None):
+            module.to(device).to(dtype)
 
 
 def logits_in(output: Any) -> Tensor:

@@ -74,4 +74,4 @@ class Pass(Options, ABC):
 def lacks_model(anatomy: Anatomy, output: str, what: str) -> str | None:
     """`Pass.lacks` for a pass that reads `output` from a forward pass."""
     runnable = anatomy.forward and anatomy.data and output in anatomy.outputs
-    return None if runnable else what
+    return None if runnable else anatomy.missing or what

@@ -16,6 +16,8 @@ PASSES = {
     ),
     "dft": Entry("spectra:Dft", "each neuron's spectrum over the frequencies of a cyclic group"),
     "irreps": Entry("spectra:Irreps", "each neuron's spectrum over the irreps of any other group"),
+    "activations": Entry("activations:Activations", "each hidden neuron's spectrum over all pairs"),
+    "progress": Entry("progress:Progress", "restricted and excluded loss; clock or pizza"),
     "margin": Entry("margin:Margin", "the normalised margin, against the theoretical optimum"),
     "lottery": Entry("lottery:Lottery", "lottery-ticket neurons and the bits that they find"),
     "strategies": Entry("strategies:Strategies", "the distance from each n-gram counting strategy"),

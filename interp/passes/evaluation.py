@@ -1,11 +1,15 @@
 """The `evaluation` pass: each checkpoint's loss and accuracy on the user's own data."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass
-from interp.passes.blocks import Block
+from interp.passes.blocks import Block, Checkpoints
+from interp.passes.grid import labels_of
 from interp.probes.margin import accuracy, answers
 from interp.probes.tensors import in_float64
 
@@ -16,14 +20,21 @@ class Evaluation(Pass):
     outputs = ("logits",)
 
     def lacks(self, anatomy: Anatomy) -> str | None:
-        applies = anatomy.own_data and anatomy.data and anatomy.data.labels is not None
+        applies = (
+            anatomy.own_data
+            and anatomy.data
+            and (anatomy.data.is_grid or anatomy.data.labels is not None)
+        )
         return None if applies else "your model and labelled data (--model, --data)"
+
+    def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
+        return {"labels": labels_of(checkpoints)}
 
     def measure(self, block: Block) -> Measured:
         data = block.anatomy.data
-        assert data is not None and data.labels is not None
-        logits = in_float64(answers(block.activations.logits, data.labels))
-        labels, mask = data.labels.to(logits.device), data.train_mask
+        assert data is not None
+        logits = in_float64(answers(block.activations.logits, self.prepared["labels"]))
+        labels, mask = self.prepared["labels"].to(logits.device), data.train_mask
         splits = {"": slice(None)} if mask is None else {"train_": mask, "test_": ~mask}
         measured = {}
         for prefix, rows in splits.items():

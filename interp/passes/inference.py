@@ -11,9 +11,9 @@ from interp.models import axes
 from interp.models.anatomy import Anatomy
 from interp.models.expressions import Expression, Shape, parse_weights
 from interp.models.hints import Hints
-from interp.models.user_module import ModuleRunner, build_module
+from interp.models.lens.layout import Layout
 from interp.passes.cache import digest
-from interp.passes.user_data import load_data
+from interp.passes.running import with_model
 from interp.recipes.building import anatomy_of, build
 from interp.recipes.schema import parse_recipe
 
@@ -26,19 +26,9 @@ def infer_anatomy(
     if history.recipe is not None:
         recipe = parse_recipe(history.recipe)
         anatomy = anatomy_of(recipe, *build(recipe))
-    shapes = {name: spec.shape for name, spec in history.tensors.items()}
     anatomy = _with_weights(anatomy, history, hints, wants_bits or bool(hints.support))
-    if hints.data is not None:
-        anatomy = replace(anatomy, data=load_data(hints.data), own_data=True)
-    if hints.model is not None:
-        runner = ModuleRunner(build_module(hints.model), shapes)
-        # The model's code may change between analyses, so nothing measured with it is cached.
-        anatomy = replace(anatomy, forward=runner, outputs=frozenset({"logits"}), key=None)
-    if anatomy.forward and not anatomy.data:
-        raise InputError("--model needs --data: a .npz or .pt file with `inputs` and `labels`.")
-    if anatomy.data and not anatomy.forward:
-        raise InputError("--data needs --model MODULE:FACTORY, to run the checkpoints on it.")
-    return anatomy if anatomy.key is None else replace(anatomy, key=_key(anatomy, hints))
+    anatomy = with_model(anatomy, history, hints, learned_shapes(history))
+    return anatomy if anatomy.key is None else replace(anatomy, key=_key(anatomy, history, hints))
 
 
 def learned_shapes(history: History) -> dict[str, Shape]:
@@ -57,7 +47,11 @@ def _with_weights(anatomy: Anatomy, history: History, hints: Hints, wants_bits: 
     if group is not None and (
         given or group.fingerprint != (anatomy.group and anatomy.group.fingerprint)
     ):
-        views = axes.group_views(given or _over_elements(history, group), group)
+        layout = None if given else Layout.detect(shapes)
+        if layout and layout.shape("embed")[0] - group.order in (0, 1):
+            views = layout.neuron_views(group.order)
+        else:
+            views = axes.group_views(given or _over_elements(history, group), group)
         anatomy, given = replace(anatomy, group=group, group_weights=views), []
     support = hints.support or anatomy.support
     if (given and (wants_bits or anatomy.bit_weights)) or (wants_bits and not anatomy.bit_weights):
@@ -87,11 +81,13 @@ def _over_elements(history: History, group: Group) -> list[tuple[None, Expressio
     return [(None, matrix) for matrix in moving or fitting]
 
 
-def _key(anatomy: Anatomy, hints: Hints) -> str | None:
+def _key(anatomy: Anatomy, history: History, hints: Hints) -> str | None:
     views = {
         label: view.key or view.formula
         for label, view in {**anatomy.group_weights, **anatomy.bit_weights}.items()
     }
     data = vars(anatomy.data) if anatomy.own_data else None
     group = anatomy.group and anatomy.group.fingerprint
-    return digest([anatomy.key, group, views, anatomy.support, data, hints.facts.model_dump()])
+    return digest(
+        [anatomy.key, group, views, anatomy.support, data, hints.facts.model_dump(), history.config]
+    )

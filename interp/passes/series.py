@@ -35,18 +35,25 @@ class Series:
         """Check and copy what `Pass.measure` returned."""
         if not hasattr(measured, "items"):
             raise InputError(f"pass {pass_name}: measure must return a dict of measurements.")
-        arrays = {}
+        arrays, sizes = {}, dict[tuple[str, str], int]()
         for key, value in measured.items():
             label, name = key if isinstance(key, tuple) else ("", key)
-            named = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
-            axes, values = (tuple(value[0].split()), value[1]) if named else ((), value)
+            axes, values = value if isinstance(value, tuple) and len(value) == 2 else ((), value)
+            axes = tuple(
+                axis for axis in (axes.split() if isinstance(axes, str) else axes) if axis != "step"
+            )
             array = to_numpy(values)
             if array.shape[:1] != (len(steps),) or array.ndim != 1 + len(axes):
                 raise InputError(
                     f"pass {pass_name}: {name} has shape {list(array.shape)} for {len(steps)} steps "
                     f'and axes {list(axes)}. Return values[step], or ("axis names", values[step, ...]).'
                 )
+            for axis, size in zip(axes, array.shape[1:], strict=True):
+                if sizes.setdefault((label, axis), size) != size or axes.count(axis) > 1:
+                    raise InputError(f"pass {pass_name}: two different axes are called {axis}.")
             arrays[Variable(label, name, axes)] = array
+        if clashes := [key.name for key in arrays if key.name == "step" or key[:2] in sizes]:
+            raise InputError(f"pass {pass_name}: {clashes[0]} names both a variable and an axis.")
         return cls(steps, arrays)
 
     @classmethod

@@ -12,9 +12,12 @@ from torch import Tensor
 from interp.groups import Group
 from interp.history.mapping import to_numpy
 from interp.models.anatomy import Anatomy
+from interp.models.pairs import roles
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
-from interp.probes.spectra import Spectrum, chance_purity, irrep_spectrum
+from interp.passes.commitment import add_commitment, add_relation
+from interp.passes.grid import block_axis, group_of
+from interp.probes.spectra import Spectrum, chance_purity, gini, irrep_spectrum
 from interp.results.thinning import frame_steps
 
 _SHUFFLES = 50
@@ -37,15 +40,18 @@ class _Spectra(Pass):
         measured: dict[tuple[str, str], Any] = {}
         for label, view in block.anatomy.group_weights.items():
             spectrum = irrep_spectrum(block.weights(view), group_of(block.anatomy))
-            measured |= {(label, name): value for name, value in self._variables(spectrum).items()}
+            measured |= {
+                (label, name): value
+                for name, value in spectrum_variables(spectrum, self.axis, self.pure).items()
+            }
         return measured
 
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
         group = group_of(checkpoints.anatomy)
         for label, view in checkpoints.anatomy.group_weights.items():
             node = nodes[label]
-            if not group.is_cyclic:
-                node.coords[self.axis] = [irrep.name for irrep in group.irreps]
+            node.coords[self.axis] = block_axis(group)[1]
+            add_commitment(node, self.axis, from_start=checkpoints.steps[0] == 0)
             node["chance"] = (self.axis, group.block_sizes / group.order)
             node["chance_purity"] = chance_purity(group)
             node["shuffled_purity"] = (
@@ -53,28 +59,11 @@ class _Spectra(Pass):
                 _shuffled(checkpoints.last.weights(view)[0], group),
             )
             node.attrs.update(group=group.name, formula=view.formula, pure=self.pure)
+        for left, right, out in roles(nodes):
+            if len({nodes[label].sizes["neuron"] for label in (left, right, out)}) == 1:
+                add_relation(nodes[left], nodes[right], nodes[out])
+                nodes[out].attrs.update(left=left, right=right)
         _add_samples(nodes, checkpoints)
-
-    def _variables(self, spectrum: Spectrum) -> dict[str, Any]:
-        live = spectrum.live
-        pure = (live & (spectrum.purity > self.pure)).int()
-        counts = torch.zeros_like(spectrum.share[:, 0], dtype=torch.int32)
-        variables = {
-            "share": (f"neuron {self.axis}", spectrum.share),
-            "layer_share": (self.axis, spectrum.layer_share),
-            "norm": ("neuron", spectrum.norm),
-            "live": ("neuron", live),
-            "dominant": ("neuron", spectrum.dominant.int()),
-            "purity": ("neuron", spectrum.purity),
-            "weighted_purity": spectrum.weighted_purity,
-            "median_purity": spectrum.purity.masked_fill(~live, torch.nan).nanquantile(0.5, -1),
-            "pure_neurons": (self.axis, counts.scatter_add(-1, spectrum.dominant, pure)),
-        }
-        return (
-            variables
-            if spectrum.phase is None
-            else variables | {"phase": ("neuron", spectrum.phase)}
-        )
 
 
 class Dft(_Spectra):
@@ -95,10 +84,29 @@ class Irreps(_Spectra):
         return None if applies else "a group that is not cyclic (--group S5)"
 
 
-def group_of(anatomy: Anatomy) -> Group:
-    """The group, for a pass whose `lacks` has required one."""
-    assert anatomy.group is not None
-    return anatomy.group
+def spectrum_variables(spectrum: Spectrum, axis: str, pure: float = 0.9) -> dict[str, Any]:
+    """What is stored of a block of spectra."""
+    live, layer_share = spectrum.live, spectrum.layer_share
+    none = torch.zeros_like(layer_share, dtype=torch.int32)
+    variables = {
+        "share": (f"neuron {axis}", spectrum.share),
+        "layer_share": (axis, layer_share),
+        "norm": ("neuron", spectrum.norm),
+        "live": ("neuron", live),
+        "dominant": ("neuron", spectrum.dominant.int()),
+        "purity": ("neuron", spectrum.purity),
+        "weighted_purity": spectrum.weighted_purity,
+        "median_purity": spectrum.purity.masked_fill(~live, torch.nan).nanquantile(0.5, -1),
+        "neurons": (axis, none.scatter_add(-1, spectrum.dominant, live.int())),
+        "pure_neurons": (
+            axis,
+            none.scatter_add(-1, spectrum.dominant, (live & (spectrum.purity > pure)).int()),
+        ),
+        "gini": gini(layer_share[:, 1:].sqrt()),
+    }
+    return (
+        variables if spectrum.phase is None else variables | {"phase": ("neuron", spectrum.phase)}
+    )
 
 
 def _shuffled(weights: Tensor, group: Group) -> list[float]:

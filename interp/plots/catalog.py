@@ -12,6 +12,7 @@ from interp.plots import (
     lottery,
     margin,
     positions,
+    progress,
     spectra,
     strategies,
     training,
@@ -23,6 +24,8 @@ from interp.results.provenance import provenance
 _SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
     "dft": ("Fourier spectra", partial(spectra.panels, name="dft")),
     "irreps": ("Irrep spectra", partial(spectra.panels, name="irreps")),
+    "progress": ("Progress measures", progress.panels),
+    "activations": ("Hidden activations", progress.activation_panels),
     "margin": ("Margin", margin.panels),
     "lottery": ("Lottery tickets", lottery.panels),
     "strategies": ("Strategies", strategies.panels),

@@ -147,6 +147,17 @@ def add_step_heatmap(
         figure.update_yaxes(type="category")
 
 
+def category_axis(figure: go.Figure, names: Sequence[str]) -> None:
+    """Make x an axis of `names`, in their order."""
+    figure.update_xaxes(
+        type="category",
+        categoryarray=list(names),
+        automargin=True,
+        nticks=16,
+        autotickangles=[0, 45],
+    )
+
+
 def categories(names: Sequence[Any] | NDArray[Any]) -> list[str]:
     """Labels for a category axis."""
     return [style.text(name) for name in names]

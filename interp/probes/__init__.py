@@ -4,6 +4,16 @@ Each takes torch tensors or numpy arrays on any device, treats leading axes as a
 input alone and returns tensors, in float32 or better.
 """
 
+from interp.probes.grid import (
+    activation_spectrum,
+    distance_irrelevance,
+    excluded_loss,
+    gradient_symmetricity,
+    key_blocks,
+    logit_similarity,
+    logit_spectrum,
+    restricted_loss,
+)
 from interp.probes.heads import (
     HeadScore,
     duplicate_token_score,
@@ -11,32 +21,50 @@ from interp.probes.heads import (
     previous_token_score,
 )
 from interp.probes.lottery import init_hits, movement, recover_support, relevant_share
-from interp.probes.margin import normalized_margin, optimal_margin
+from interp.probes.margin import normalized_margin, optimal_margin, optimal_parity_margin
 from interp.probes.matrices import effective_rank, singular_values
 from interp.probes.positions import EvenOdd, attention_profile, even_odd
-from interp.probes.spectra import Spectrum, chance_purity, dft_spectrum, irrep_spectrum
+from interp.probes.spectra import (
+    Spectrum,
+    chance_purity,
+    dft_spectrum,
+    gini,
+    irrep_spectrum,
+    phase_error,
+)
 from interp.probes.strategies import ngram_strategy, strategy_kl
 
 __all__ = [
     "EvenOdd",
     "HeadScore",
     "Spectrum",
+    "activation_spectrum",
     "attention_profile",
     "chance_purity",
     "dft_spectrum",
+    "distance_irrelevance",
     "duplicate_token_score",
     "effective_rank",
     "even_odd",
+    "excluded_loss",
+    "gini",
+    "gradient_symmetricity",
     "induction_score",
     "init_hits",
     "irrep_spectrum",
+    "key_blocks",
+    "logit_similarity",
+    "logit_spectrum",
     "movement",
     "ngram_strategy",
     "normalized_margin",
     "optimal_margin",
+    "optimal_parity_margin",
+    "phase_error",
     "previous_token_score",
     "recover_support",
     "relevant_share",
+    "restricted_loss",
     "singular_values",
     "strategy_kl",
 ]

@@ -61,6 +61,19 @@ def optimal_margin(group: Group | str, width: int) -> float | None:
     return 2 / (3 * math.sqrt(3 * order) * total)
 
 
+def optimal_parity_margin(degree: int, width: int) -> float | None:
+    """The same for x^k units and two logits on all inputs of a k-parity (7.8); None if too narrow.
+
+    >>> round(optimal_parity_margin(4, width=8), 6), optimal_parity_margin(4, width=7)
+    (0.607157, None)
+    """
+    if degree < 1:
+        raise InputError(f"a parity has one or more bits, got {degree}.")
+    if width < 2 ** (degree - 1):
+        return None
+    return math.factorial(degree) * math.sqrt(2 * math.pow(degree + 1, -(degree + 1)))
+
+
 def unmet_condition(group: Group, width: int) -> str | None:
     """Why no theorem gives the optimum for a quadratic network, or None if one does."""
     if is_odd_prime(group.order):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -37,6 +38,18 @@ class Spectrum:
     phase: Float[Tensor, "*batch neuron"] | None = None
     """θ in f(a) ≈ λ cos(θ + 2πka/n) at the dominant frequency k; only from the DFT."""
 
+    @classmethod
+    def joined(cls, parts: Sequence[Spectrum]) -> Spectrum:
+        """The spectra of several sets of neurons as those of one layer, without phases."""
+        rest = (
+            torch.cat([getattr(part, name) for part in parts], -1)
+            for name in ("norm", "dominant", "purity")
+        )
+        norm, dominant, purity = rest
+        return cls(
+            torch.cat([part.share for part in parts], -2), norm, dominant, purity, parts[0].chance
+        )
+
     @property
     def live(self) -> Bool[Tensor, "*batch neuron"]:
         """Whether ‖f‖² is at least 1e-4 of the layer's largest."""
@@ -46,7 +59,7 @@ class Spectrum:
     def layer_share(self) -> Float[Tensor, "*batch block"]:
         """Power summed over neurons, then normalised."""
         power = (self.share * self._relative_power[..., None]).sum(-2)
-        return share_of(power, power.sum(-1, keepdim=True))
+        return share_of(power, self._relative_power.sum(-1, keepdim=True))
 
     @property
     def weighted_purity(self) -> Float[Tensor, " *batch"]:
@@ -74,7 +87,7 @@ def dft_spectrum(weights: Float[Array, "*batch neuron element"]) -> Spectrum:
     real, imaginary = _dft(values)
     sizes = torch.tensor(CyclicGroup(order).block_sizes).to(values)
     power = (real.square() + imaginary.square()) * (sizes / order)
-    share, norm, dominant, purity = _summarise(power, scale)
+    share, norm, dominant, purity = summarise(power, scale)
     at = dominant[..., None]
     phase = torch.atan2(imaginary.gather(-1, at), real.gather(-1, at))[..., 0]
     return Spectrum(share, norm, dominant, purity, sizes / order, phase * (dominant > 0))
@@ -97,9 +110,9 @@ def irrep_spectrum(weights: Float[Array, "*batch neuron element"], group: Group 
     if group.is_cyclic:
         return dft_spectrum(values)
     values, scale = rescaled(values)
-    basis, membership = _basis(group, values.dtype, values.device)
+    basis, membership = fourier_matrices(group, values.dtype, values.device)
     power = (values @ basis).square() @ membership
-    return Spectrum(*_summarise(power, scale), chance=membership.mean(0))
+    return Spectrum(*summarise(power, scale), chance=membership.mean(0))
 
 
 def chance_purity(group: Group | str) -> float:
@@ -114,8 +127,37 @@ def chance_purity(group: Group | str) -> float:
     return float(np.mean(power[:, 1:].max(1) / power.sum(1)))
 
 
-def _summarise(power: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    total = power.sum(-1)
+def gini(sizes: Float[Array, "*batch block"]) -> Float[Tensor, " *batch"]:
+    """The Gini coefficient of the blocks' norms: 0 if they are equal, and 1 − 1/n if one has all.
+
+    >>> gini(torch.tensor([0.0, 0.0, 0.0, 2.0]))
+    tensor(0.7500)
+    """
+    ranked = as_real(sizes, "sizes", "block").abs().sort().values
+    count = ranked.shape[-1]
+    weights = 2 * torch.arange(count, device=ranked.device) + 1 - count
+    return share_of((weights * ranked).sum(-1), count * ranked.sum(-1))
+
+
+def phase_error(
+    left: Float[Array, "*batch neuron"],
+    right: Float[Array, "*batch neuron"],
+    out: Float[Array, "*batch neuron"],
+) -> Float[Tensor, "*batch neuron"]:
+    """θ_left + θ_right − θ_out in [−π, π), which is 0 at the optimum. For shared inputs give θ_in twice.
+
+    >>> phase_error(torch.tensor([3.0]), torch.tensor([3.0]), torch.tensor([6.25 - 2 * torch.pi]))
+    tensor([-0.2500])
+    """
+    total = as_real(left, "left", "") + as_real(right, "right", "") - as_real(out, "out", "")
+    return (total + torch.pi) % (2 * torch.pi) - torch.pi
+
+
+def summarise(
+    power: Tensor, scale: Tensor, total: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A spectrum's first four fields, from the power by block of vectors that were divided by `scale`."""
+    total = power.sum(-1) if total is None else total
     share = share_of(power, total[..., None])
     purity, index = share[..., 1:].max(-1)
     # A constant vector leaves rounding error in the other blocks, which is no dominant block.
@@ -147,7 +189,9 @@ _cached_basis = lru_cache(maxsize=2)(fourier_basis)
 
 @lru_cache(maxsize=4)
 @torch.inference_mode(False)
-def _basis(group: Group, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+def fourier_matrices(
+    group: Group, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
     """The Fourier basis, and the 0/1 matrix that sums its coefficients by block."""
     membership = np.repeat(np.eye(len(group.block_sizes)), group.block_sizes, axis=0)
     return (

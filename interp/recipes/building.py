@@ -39,6 +39,6 @@ def anatomy_of(recipe: Recipe, task: Task, model: Model) -> Anatomy:
         group=task.group,
         support=task.support,
         ngram=task.ngram,
-        data=Data(*task.probe, task.train_mask, task.truth),
+        data=Data(*task.probe, task.train_mask, task.truth, is_grid=task.group is not None),
         key=json.dumps(recipe.settings(), sort_keys=True),
     )

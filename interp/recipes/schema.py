@@ -10,7 +10,9 @@ from interp.errors import InputError, suggestion
 from interp.models.attention_only import AttentionOnlyConfig
 from interp.models.base import ModelConfig
 from interp.models.group_mlp import GroupMLPConfig
+from interp.models.lens.transformer import LensTransformerConfig
 from interp.models.mlp import MLPConfig
+from interp.models.power_mlp import PowerMLPConfig
 from interp.options import Options, validated
 from interp.tasks.base import TaskConfig
 from interp.tasks.group_product import GroupProductConfig
@@ -24,7 +26,9 @@ TASKS: dict[str, type[TaskConfig]] = {
 }
 MODELS: dict[str, type[ModelConfig]] = {
     "group-mlp": GroupMLPConfig,
+    "lens-transformer": LensTransformerConfig,
     "mlp": MLPConfig,
+    "power-mlp": PowerMLPConfig,
     "attention-only": AttentionOnlyConfig,
 }
 
@@ -36,6 +40,8 @@ class TrainConfig(Options):
     lr: float = Field(gt=0, lt=1e30)
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
     lr_schedule: Literal["constant", "cosine"] = "constant"
+    double_lr_at: list[int] = Field(default_factory=list, max_length=64)
+    """Steps at which the learning rate doubles, to keep up with a vanishing gradient."""
     beta2: float = Field(0.999, ge=0, lt=1)
     weight_decay: float = Field(0.0, ge=0, lt=1e30)
     penalty: float = Field(0.0, ge=0)

@@ -64,9 +64,10 @@ class Trainer:
 
     def _learning_rate(self, step: int) -> float:
         config = self.recipe.train
+        rate = config.lr * 2.0 ** sum(step >= at for at in config.double_lr_at)
         if config.lr_schedule == "cosine":
-            return config.lr * (1 + math.cos(math.pi * step / config.steps)) / 2
-        return config.lr
+            return rate * (1 + math.cos(math.pi * step / config.steps)) / 2
+        return rate
 
     def _optimizer(self) -> torch.optim.Optimizer:
         config, parameters = self.recipe.train, self.model.parameters()

@@ -87,7 +87,12 @@ def test_divergence_is_a_fault(cli, tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
-    "steps", [range(0, 1200, 100), [0, 1, 2, 4, 8, 16, 32, 100, 200, 300, 400, 433]]
+    "steps",
+    [
+        range(0, 1200, 100),
+        [0, 10, 20, 30, 40, 55, 65, 75],
+        [0, 1, 2, 4, 8, 16, 32, 100, 200, 300, 400, 433],
+    ],
 )
 def test_sound_walks_have_no_fault(cli, tmp_path, seed, steps):
     assert faults(cli, saved(tmp_path / "run", walk(steps, seed))) == []

@@ -76,5 +76,7 @@ def test_a_collapse_in_rank_is_found_only_where_it_is_planted(tmp_path, collapse
 
 
 def test_a_history_that_never_moves_is_still_drawn(tmp_path):
-    results = interp.analyze(record(tmp_path, dict.fromkeys(range(3), {"w": torch.zeros(3, 3)})))
+    results = interp.analyze(
+        record(tmp_path, {step: {"w": torch.zeros(3, 3)} for step in range(3)})
+    )
     assert "weights/norm" in interp.plots.figures(results)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,12 @@ from torch import Tensor
 
 from interp import limits
 from interp.errors import InputError, listing
-from interp.history.base import TensorSpec
+from interp.history.configs import plain_values
 from interp.history.foreign.formats import Stored, from_numpy, is_numeric, read_file
 from interp.history.foreign.numbering import parse_name
 from interp.history.logs.columns import counter_rank, counters, standard_name, words
 from interp.history.logs.records import scalar
+from interp.history.specs import TensorSpec
 from interp.history.states import unwrapped_names
 
 _WEIGHT_KEYS = (
@@ -41,6 +42,7 @@ class Snapshot:
     scalars: dict[str, float] = field(default_factory=dict)
     extras: dict[str, Any] = field(default_factory=dict)
     """Whatever else may be a list of losses."""
+    config: dict[str, Any] = field(default_factory=dict)
 
 
 def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
@@ -52,6 +54,8 @@ def read_snapshots(paths: Sequence[Path]) -> list[Snapshot]:
         saved |= more
     if several := _several(source, saved):
         return several
+    if isinstance(saved, list | tuple) and 0 < len(saved) < 6:  # (model, optimiser, step)
+        saved = saved[0]
     snapshot = _snapshot(source, saved)
     return [snapshot] if snapshot else []
 
@@ -62,9 +66,7 @@ def _snapshot(source: Path, saved: Any) -> Snapshot | None:
     for key in _WEIGHT_KEYS:
         if isinstance(saved.get(key), Mapping) and (inner := _snapshot_of(source, saved[key])):
             outer = _beside(source, {name: value for name, value in saved.items() if name != key})
-            return Snapshot(
-                inner.tensors, inner.counters | outer.counters, outer.scalars, outer.extras
-            )
+            return replace(outer, tensors=inner.tensors, counters=inner.counters | outer.counters)
     return _snapshot_of(source, saved)
 
 
@@ -141,6 +143,7 @@ def _beside(source: Path, saved: Mapping[Any, Any]) -> Snapshot:
         if 0 <= numbers[key] < limits.STEP and numbers[key].is_integer():
             snapshot.counters[unit] = int(numbers[key])
     snapshot.scalars = {key: number for key, number in numbers.items() if not counter_rank(key)}
+    snapshot.config = plain_values(entries.get("cfg", entries.get("config")))
     snapshot.extras = {
         key: plain
         for key, value in entries.items()

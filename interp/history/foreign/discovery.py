@@ -87,7 +87,11 @@ def discover(source: Path) -> Found:
 
     shards: dict[tuple[str, str], list[Path]] = {}
     for path in dict.fromkeys(files):
-        if path.suffix.lower() in SUFFIXES and (path == source or not _is_decoy(path)):
+        if (
+            path.suffix.lower() in SUFFIXES
+            and not may_be_log(path)
+            and (path == source or not _is_decoy(path))
+        ):
             name = _SHARD.sub("", _stem(path.relative_to(found.root)))
             shards.setdefault((name, path.suffix), []).append(path)
         else:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ import torch
 from torch import Tensor
 
 from interp.errors import DamageError, InputError, listing
-from interp.history.base import Fault, History, Steps, TensorSpec
+from interp.history.base import Fault, History, Steps
+from interp.history.configs import config_beside
 from interp.history.foreign.contents import Snapshot, read_snapshots
 from interp.history.foreign.discovery import Found
 from interp.history.foreign.entries import Entry, fingerprint_of, look_inside
 from interp.history.foreign.formats import verify_archive
+from interp.history.foreign.numbering import parse_name
 from interp.history.foreign.ordering import order
 from interp.history.foreign.pickles import RefusedPickleError
 from interp.history.logs.columns import STANDARD
@@ -24,6 +27,7 @@ from interp.history.logs.reading import read_found_logs
 from interp.history.logs.records import from_mapping
 from interp.history.logs.table import RawLog
 from interp.history.metrics import joined_curves
+from interp.history.specs import TensorSpec
 from interp.names import counted
 
 
@@ -64,6 +68,15 @@ class FolderHistory(History):
             for name, spec in (kinds[0] if kinds else {}).items()
             if all(name in kind and kind[name].shape == spec.shape for kind in kinds)
         }
+
+    @cached_property
+    def config(self) -> Mapping[str, Any]:
+        last = next(reversed(self._entries.values()), None)
+        if last is None:
+            return {}
+        return self._snapshot(last).config or config_beside(
+            [last.paths[0].parent, self._found.root]
+        )
 
     def faults(self) -> list[Fault]:
         return list(self._faults)
@@ -142,8 +155,21 @@ class FolderHistory(History):
 
     def _own_metrics(self) -> Log:
         inside = self._metrics_inside()
-        beside = Log() if self.log else read_found_logs(self._found.logs, self._clock())
+        beside = Log() if self.log else read_found_logs(self._own_logs(), self._clock())
         return Log(inside.curves | beside.curves, beside.unit, inside.notes + beside.notes)
+
+    def _own_logs(self) -> list[Path]:
+        """The logs that were found, less those whose names give another seed or setting."""
+        ours = next((entry.name.of_the_run() for entry in self._entries.values()), {})
+        theirs = {
+            log: parse_name(str(log.relative_to(self._found.root))).of_the_run()
+            for log in self._found.logs
+        }
+        return [
+            log
+            for log, tags in theirs.items()
+            if all(ours.get(tag, text) == text for tag, text in tags.items())
+        ]
 
     def _metrics_inside(self) -> Log:
         """The scalars in each checkpoint, and the lists in the last one that has any."""

@@ -16,9 +16,9 @@ from torch import Tensor
 
 from interp import limits
 from interp.errors import DamageError, InterpError, reason
-from interp.history.base import TensorSpec
 from interp.history.foreign.pickles import load_pickle
 from interp.history.logs.columns import counter_rank, standard_name, words
+from interp.history.specs import TensorSpec
 
 
 class Stored(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from interp import limits
@@ -63,6 +64,10 @@ class Name(NamedTuple):
     pattern: str
     numbers: tuple[Number, ...]
 
+    def of_the_run(self) -> dict[str, str]:
+        """The numbers that tell runs apart, such as the seed, by their labels."""
+        return {number.label: number.text for number in self.numbers if number.label in _OF_THE_RUN}
+
     def labelled(self) -> dict[str, int]:
         """The counts that the name itself calls a step or an epoch."""
         counts = {n.unit: n.whole for n in self.numbers if n.unit and n.whole is not None}
@@ -116,6 +121,8 @@ def steps_in_names(names: Sequence[Name]) -> dict[str, list[int]]:
         passing = (
             column[0].unit or _OF_THE_MOMENT.fullmatch(label) or all(n.is_time for n in column)
         )
+        if label in ("batch", "b") and "epoch" in labelled and "step" not in labelled:
+            raise _restarting(names)
         if label in _OF_THE_RUN or (labelled and not passing and len(values) < len(column)):
             raise SeveralRunsError(f"their {label or 'number'} differs ({listing(values)})")
     if not labelled:
@@ -131,4 +138,16 @@ def steps_in_names(names: Sequence[Name]) -> dict[str, list[int]]:
             f"cannot tell the step from names such as {listing((n.text for n in names), most=2)}: "
             f"{cause}. Label it, as in step_100, or store a `step` in each file."
         )
-    return {unit: [number.whole or 0 for number in column] for unit, column in labelled.items()}
+    counts = {unit: [number.whole or 0 for number in column] for unit, column in labelled.items()}
+    if len(counts) > 1:
+        steps = [step for _, step in sorted(set(zip(counts["epoch"], counts["step"], strict=True)))]
+        if any(later <= earlier for earlier, later in pairwise(steps)):
+            raise _restarting(names)
+    return counts
+
+
+def _restarting(names: Sequence[Name]) -> InputError:
+    return InputError(
+        f"in names such as {names[-1].text}, the count starts again with each epoch, so it is no step. "
+        "Store a `global_step` in each file, or pick one file an epoch by a quoted pattern with *."
+    )

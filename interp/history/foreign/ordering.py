@@ -20,6 +20,8 @@ class Ordering:
     """Empty where nothing says whether the counts are steps or epochs."""
     placed: dict[int, Entry] = field(default_factory=dict)
     dated: bool = True
+    shift: int = 0
+    """What the series' names add to the counts stored in its files."""
     skipped: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -89,7 +91,16 @@ def _place_series(ordering: Ordering, family: list[Entry], source: Path) -> None
         of_sound = [
             count for count, entry in zip(counts, family, strict=True) if entry.problem is None
         ]
-        unit = unit or next((key for key in stored if stored[key] == of_sound), "")
+        # A loop often saves its counter from 0 under a name that counts from 1.
+        shifts = {
+            key: {name - inner for name, inner in zip(of_sound, stored[key], strict=True)}
+            for key in stored
+        }
+        unit = unit or next(
+            (key for shift in ({0}, {1}, {-1}) for key in stored if shifts[key] == shift), ""
+        )
+        if shifts.get(unit) in ({1}, {-1}):
+            ordering.shift = min(shifts[unit])
         if unit or not distinct:
             if stored.get(unit, of_sound) != of_sound:
                 ordering.notes.append(
@@ -114,7 +125,12 @@ def _pattern_for(entry: Entry) -> str:
     """The entry's name with a `*` for what is probably its step."""
     numbers, pattern = entry.name.numbers, entry.name.pattern.split("*")
     step = next((n for n in reversed(numbers) if n.unit), numbers[-1])
-    filled = ["*" if number is step or number.unit else number.text for number in numbers]
+    filled = [
+        "*"
+        if number.unit or (number is step and number.label not in entry.name.of_the_run())
+        else number.text
+        for number in numbers
+    ]
     return "".join(a + b for a, b in zip(pattern, [*filled, entry.paths[0].suffix], strict=False))
 
 
@@ -142,7 +158,9 @@ def _place_singles(ordering: Ordering, singles: list[Entry], source: Path) -> No
         if series and not entry.specs.keys() & series[0].specs.keys():
             ordering.skipped.append(entry)  # tensors, but not this model's
             continue
-        counts = entry.name.labelled() | entry.counters
+        counts = entry.name.labelled() | {
+            key: max(0, at + ordering.shift) for key, at in entry.counters.items()
+        }
         if not counts and len(singles) == 1 and not series:
             counts = parse_name(entry.paths[0].absolute().parent.name).labelled()
         units = [ordering.unit, ""] if ordering.unit else ["step", "epoch", ""]
@@ -163,7 +181,10 @@ def _place_singles(ordering: Ordering, singles: list[Entry], source: Path) -> No
                 ordering.placed[counts[unit]] = entry
     names = listing(entry.shown for entry in undated)
     if ordering.placed and undated:
-        ordering.notes.append(f"Left out for want of a stored {ordering.unit or 'step'}: {names}.")
+        ordering.notes.append(
+            f"Left out for want of a stored {ordering.unit or 'step'}: {names}. "
+            "A name such as step_0 would place one."
+        )
     elif len(undated) > 1:
         raise InputError(
             f"none of the checkpoints in {source} has a step in its name or its contents: {names}. "

@@ -60,12 +60,12 @@ def to_curves(
         rows = _one_run(raw.rows, source)
         log.unit, steps = _steps(rows, source, clock, log.notes)
         curves = _merged(rows, steps)
-    for name, values in raw.lists.items():
-        if standard := columns.standard_name(name) or re.search("loss|acc|norm", name.lower()):
-            reference = (known or {}).get(
-                standard if isinstance(standard, str) else _singular(name)
-            )
-            curves |= _placed(name, values, source, clock, reference, log.notes)
+    lists = {
+        name: values
+        for name, values in raw.lists.items()
+        if re.search("loss|acc|norm", name.lower())
+    }
+    curves |= _placed(lists, source, clock, known or {}, log.notes)
     names = columns.renaming({name: len(steps) for name, (steps, _) in curves.items()})
     log.curves = {names[name]: curve for name, curve in curves.items()}
     for name, final in names.items():
@@ -124,6 +124,20 @@ def _steps(
     steps = rows[name].astype(float)
     if (bad := steps[(steps < 0) | (steps >= limits.STEP)]).size:
         raise InputError(f"{source} has {name} {bad.iloc[0]:g}, which is out of range.")
+    if unit == "step" and len(counters) > 1:
+        both = rows[[name, counters["epoch"]]].dropna().diff()
+        if ((both.iloc[:, 0] < 0) & (both.iloc[:, 1] > 0)).any():
+            raise InputError(
+                f"the {name} of {source} starts again with each epoch. Add a column global_step that counts on."
+            )
+    # Bare numbers in file names take the log's unit, unless they run far past its epochs.
+    if clock.unit is None and unit == "epoch" and clock.steps and len(counters) == 1:
+        if clock.steps[-1] > 3 * (steps.max() + 1):
+            raise InputError(
+                f"{source} counts epochs up to {steps.max():g}, and the checkpoints' numbers run to "
+                f"{clock.steps[-1]}. Add a column called step to it."
+            )
+        notes.append(f"The checkpoints' numbers are taken to be epochs, as in {source}.")
     if unit not in counters:
         if not steps.isin(list(clock.from_other_unit)).any():
             raise InputError(
@@ -192,24 +206,27 @@ def _is_split(key: str, column: "pd.Series[str]") -> bool:
 
 
 def _placed(
-    name: str,
-    values: np.typing.NDArray[np.float64],
+    lists: Mapping[str, np.typing.NDArray[np.float64]],
     source: str,
     clock: Clock,
-    known: Curve | None,
+    known: Mapping[str, Curve],
     notes: list[str],
 ) -> dict[str, Curve]:
-    unit, subject = (
-        clock.unit or "step",
-        f"The {counted(len(values), 'value')} of {name} in {source}",
-    )
-    if not (placement := place(values, clock.steps, known)):
-        notes.append(f"{subject} have no {unit}s and fit no even spacing, so they were left out.")
-        return {}
-    steps, confirmed = placement
-    if not confirmed:
-        shown = ", ".join(f"{step:,}" for step in steps[:2])
-        notes.append(
-            f"{subject} have no {unit}s; they are assumed to be at {shown}, ... {steps[-1]:,}."
-        )
-    return {_singular(name): (steps, values)}
+    placements = {
+        name: place(values, clock.steps, known.get(columns.standard_name(name) or _singular(name)))
+        for name, values in lists.items()
+    }
+    # If the longest list does not end at the checkpoint, a shorter one fits only by accident.
+    trusted = bool(lists) and placements[max(lists, key=lambda name: len(lists[name]))] is not None
+    unit, curves = clock.unit or "step", {}
+    for name, placement in placements.items():
+        subject = f"The {counted(len(lists[name]), 'value')} of {name} in {source} have no {unit}s"
+        if placement is None or not (trusted or placement[1]):
+            notes.append(f"{subject} and fit no even spacing, so they were left out.")
+            continue
+        steps, confirmed = placement
+        if not confirmed:
+            shown = ", ".join(f"{step:,}" for step in steps[:2])
+            notes.append(f"{subject}; they are assumed to be at {shown}, ... {steps[-1]:,}.")
+        curves[_singular(name)] = (steps, lists[name])
+    return curves

@@ -42,6 +42,14 @@ def read_delimited(path: Path, text: str) -> RawLog:
         name: [row.cells[at] if at < len(row.cells) else "" for row in rows]
         for at, name in _distinct(path, names, rows).items()
     }
+    for name, column in cells.items():
+        last = max(
+            (row for row, cell in enumerate(column) if numbers.tidy(cell)), default=len(column)
+        )
+        if standard_name(name) == "train_loss" and {
+            cell.lower() for cell in column[last + 1 :]
+        } == {"nan"}:
+            notes.append(f"The {name} of {path.name} is NaN from line {rows[last + 1].line} on.")
     return RawLog(_numbers(path, cells, [row.line for row in rows], separator, notes), notes=notes)
 
 

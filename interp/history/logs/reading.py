@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from interp import limits
-from interp.errors import InputError, listing
+from interp.errors import InputError, InterpError, listing
+from interp.history.foreign.formats import SUFFIXES as ARRAY_SUFFIXES
 from interp.history.logs import columns
 from interp.history.logs.curves import Clock, Log, to_curves
 from interp.history.logs.delimited import read_delimited
-from interp.history.logs.records import read_json
+from interp.history.logs.records import read_arrays, read_json
 from interp.history.logs.tensorboard import is_event_file, read_events
 from interp.history.metrics import joined_curves
 from interp.names import natural_key
@@ -27,6 +28,9 @@ def may_be_log(path: Path) -> bool:
     other = {"config", "tokenizer", "vocab", "index", "manifest", "summary"} & set(
         columns.words(path.stem)
     )
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        parts = {word for word in columns.words(path.stem) if not columns.split_of(word)}
+        return bool(parts) and parts <= _LOG_WORDS - {"history"}
     return is_event_file(path) or (path.suffix.lower() in _SUFFIXES and not other)
 
 
@@ -43,6 +47,8 @@ def read_log(path: Path, clock: Clock) -> Log:
         if len(runs := _event_runs(files)) > 1:
             raise InputError(f"{path} holds the events of several runs: {listing(runs)}. Name one.")
         log = to_curves(read_events(files), path.name, clock)
+    elif path.suffix.lower() in ARRAY_SUFFIXES:
+        log = to_curves(read_arrays(path), path.name, clock)
     else:
         text = read_text(path, limits.LOG_BYTES)
         is_json = path.suffix.lower() in _SUFFIXES[2:] or text.lstrip().startswith(("{", "[{"))
@@ -74,7 +80,7 @@ def read_found_logs(files: Sequence[Path], clock: Clock) -> Log:
     for path in sorted(candidates, key=lambda path: natural_key(str(path)))[:_MOST_CANDIDATES]:
         try:
             log = read_log(path, clock)
-        except InputError as error:
+        except InterpError as error:
             if (
                 path.suffix.lower() != ".json"
                 or states

@@ -11,9 +11,11 @@ import pandas as pd
 
 from interp import limits
 from interp.errors import InputError, reason
+from interp.history.foreign.formats import Stored, read_file
 from interp.history.logs import numbers
 from interp.history.logs.columns import counter_rank, counters, split_of, standard_name, words
 from interp.history.logs.table import RawLog
+from interp.textfiles import require_file
 
 _LONGEST_FIELD = 64  # a longer list inside a record is data, not a few metrics
 
@@ -21,12 +23,7 @@ _LONGEST_FIELD = 64  # a longer list inside a record is data, not a few metrics
 def read_json(path: Path, text: str) -> RawLog:
     """One JSON document, or one a line."""
     notes: list[str] = []
-    document = _documents(path, text, notes)
-    log = (
-        _from_records(path, document)
-        if isinstance(document, list)
-        else from_mapping(path, document)
-    )
+    log = _from_document(path, _documents(path, text, notes))
     log.notes += notes
     return log
 
@@ -44,7 +41,10 @@ def from_mapping(source: Path, document: Any) -> RawLog:
         series = {}
         for name, items in lists.items():
             if isinstance(items[0], Mapping):
-                frames.append(_from_records(source, items, name if split_of(name) else "").rows)
+                if counters(
+                    map(str, items[0])
+                ):  # else they are not records, but state dicts or settings
+                    frames.append(_from_records(source, items, name if split_of(name) else "").rows)
             elif (values := _floats(items)) is not None:
                 series[name] = values
         for name, values in series.items():
@@ -61,6 +61,35 @@ def from_mapping(source: Path, document: Any) -> RawLog:
     elif not log.lists and counters(map(str, document)):
         return _from_records(source, [document])
     return log
+
+
+def read_arrays(path: Path) -> RawLog:
+    """Lists of losses that `torch.save` or numpy wrote."""
+
+    def plain(value: Any, depth: int) -> Any:
+        limits.require_shallow(path, depth)
+        if isinstance(value, Mapping):
+            return {key: plain(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, Stored):
+            value = value.load() if len(value.spec.shape) == 1 else None
+        return value.tolist() if getattr(value, "ndim", None) == 1 else value
+
+    require_file(path, limits.LOG_BYTES)
+    saved = plain(read_file(path), 0)
+    return _from_document(
+        path,
+        {path.stem: saved}
+        if isinstance(saved, list) and scalar(saved[:1] and saved[0]) is not None
+        else saved,
+    )
+
+
+def _from_document(path: Path, document: Any) -> RawLog:
+    return (
+        _from_records(path, document)
+        if isinstance(document, list)
+        else from_mapping(path, document)
+    )
 
 
 def _documents(path: Path, text: str, notes: list[str]) -> Any:

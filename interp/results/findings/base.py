@@ -7,6 +7,8 @@ import xarray as xr
 
 from interp.results.transitions import Change
 
+PLURAL = {"frequency": "frequencies", "irrep": "irreps"}
+
 
 class Finding(NamedTuple):
     """A sentence, with the node that it is about and the numbers that it quotes."""
@@ -15,6 +17,11 @@ class Finding(NamedTuple):
     kind: str
     text: str
     values: dict[str, Any]
+
+
+def block_axis(node: xr.Dataset) -> str:
+    """`frequency` or `irrep`."""
+    return "frequency" if "frequency" in node.dims else "irrep"
 
 
 def at_step(results: xr.DataTree, step: float) -> str:

@@ -7,16 +7,19 @@ import xarray as xr
 
 from interp.errors import listing
 from interp.names import counted
-from interp.results.findings.base import Finding, between, joined, percent, timing
+from interp.results.findings.base import (
+    PLURAL,
+    Finding,
+    between,
+    block_axis,
+    joined,
+    percent,
+    timing,
+)
+from interp.results.findings.commitment import commitment, relation
 from interp.results.nodes import Curve, labelled
+from interp.results.provenance import provenance
 from interp.results.transitions import largest_change
-
-_PLURAL = {"frequency": "frequencies", "irrep": "irreps"}
-
-
-def block_axis(node: xr.Dataset) -> str:
-    """`frequency` or `irrep`."""
-    return str(node["share"].dims[-1])
 
 
 def is_structured(node: xr.Dataset) -> bool:
@@ -31,7 +34,7 @@ def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
     nodes = labelled(results, name)
     structured = {label: node for label, node in nodes.items() if is_structured(node)}
     if structured:
-        lead, *others = sorted(structured, key=lambda label: -_final(structured[label]).round(2))
+        lead, *others = sorted(structured, key=lambda label: _precedence(label, structured))
         yield _purity(results, f"{name}/{lead}", lead, nodes[lead])
         yield _in_use(f"{name}/{lead}", lead, nodes[lead])
         if others:
@@ -42,8 +45,27 @@ def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
             ]
             text = f"The final purity is {listing(parts) if parts[6:] else joined(parts)}."
             yield Finding(name, "other_purity", text, finals)
+        yield from commitment(results, f"{name}/{lead}", lead, nodes[lead])
+        for label, node in structured.items():
+            if "matched_share" in node:
+                yield from relation(f"{name}/{label}", node)
     if flat := [label for label in nodes if label not in structured]:
-        yield _at_chance(name, flat, nodes[flat[0]], everywhere=not structured)
+        yield _at_chance(
+            name, flat, nodes[flat[0]], everywhere=not structured and not _untrained(results)
+        )
+
+
+def _precedence(label: str, nodes: dict[str, xr.Dataset]) -> tuple[bool, float]:
+    """A layer's input weights come first, and then the purest."""
+    reads = any(node.attrs.get("left") == label for node in nodes.values())
+    return not reads, -float(_final(nodes[label]).round(2))
+
+
+def _untrained(results: xr.DataTree) -> bool:
+    checkpoints = results["checkpoints"]
+    return provenance(results).dated and not (
+        checkpoints["step"][-1] > 0 and checkpoints["finite"][-1]
+    )
 
 
 def _final(node: xr.Dataset) -> np.float64:
@@ -59,7 +81,7 @@ def _purity(results: xr.DataTree, path: str, label: str, node: xr.Dataset) -> Fi
     if last > 0.8:
         claim = f"settle on one {axis} each" if rise else f"hold one {axis} each"
     else:
-        claim = f"{'come to favour' if rise else 'favour'} some {_PLURAL[axis]}"
+        claim = f"{'come to favour' if rise else 'favour'} some {PLURAL[axis]}"
     text = (
         f"The neurons of `{label}` {claim}{between(results, rise)} "
         f"(norm-weighted purity {numbers}; median {median:.2f}; chance {chance:.2f})."
@@ -74,18 +96,17 @@ def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:
     used, total = names[counts > 0].tolist(), len(names)
     share = node["layer_share"].to_numpy()[-1, 1:]
     ranked = np.argsort(-share, kind="stable")[:5]
+    ranked = ranked[(share[ranked] > share.mean()) | (np.arange(len(ranked)) == 0)]
     top, top_share = names[np.sort(ranked)].tolist(), float(share[ranked].sum() / share.sum())
     pure = f"live neurons of purity over {node.attrs['pure']:g}"
     if len(used) == total:
         each = f"{counts.min()} to {counts.max()}" if np.ptp(counts) else f"{counts[0]}"
-        text = f"All {total} non-trivial {_PLURAL[axis]} are in use in `{label}`, each with {each} {pure}."
+        text = f"All {total} non-trivial {PLURAL[axis]} are in use in `{label}`, each with {each} {pure}."
     elif used and float(_final(node)) > 0.8:
-        some = counted(len(used), axis, _PLURAL[axis])
+        some = counted(len(used), axis, PLURAL[axis])
         text = f"`{label}` has {pure} on {some} of {total}: {listing(used, most=12)}."
     else:
-        top = top if total > 5 else names[ranked[:1]].tolist()
-        top_share = top_share if total > 5 else float(share.max() / share.sum())
-        subject = f"{_PLURAL[axis]} {joined(top)} hold" if top[1:] else f"{axis} {top[0]} holds"
+        subject = f"{PLURAL[axis]} {joined(top)} hold" if top[1:] else f"{axis} {top[0]} holds"
         text = f"In `{label}`, {subject} {percent(top_share)} of the non-constant power."
     values = {"in_use": used, "blocks": total, "top": top, "top_share": top_share}
     return Finding(path, "in_use", text, values)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from interp.names import counted
+from interp.names import counted, unescape
 from interp.results.findings.base import Finding, at_step, between, joined, timing
 from interp.results.nodes import dataset, metric
 from interp.results.provenance import provenance
@@ -15,10 +15,19 @@ _MOST_DROPS = 4
 
 def loss_drops(results: xr.DataTree) -> tuple[str, list[Change]]:
     """The name of the loss that best shows learning, and its falls."""
-    found = metric(results, "test_loss", "train_loss")
+    losses = [str(name) for name in results["metrics"].data_vars if "loss" in str(name).lower()]
+    found = metric(results, "test_loss", "val_loss", "eval_loss", "train_loss", "loss", *losses)
     if found is None:
         return "loss", []
-    return found[0].replace("_", " "), [change for change in changes(found[1]) if change.size < 0]
+    return _spoken(found[0]), [change for change in changes(found[1]) if change.size < 0]
+
+
+def _spoken(name: str) -> str:
+    return (
+        name.replace("_", " ")
+        if name in ("train_loss", "test_loss", "loss")
+        else f"`{unescape(name)}`"
+    )
 
 
 def findings(results: xr.DataTree) -> Iterator[Finding]:

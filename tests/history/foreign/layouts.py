@@ -111,6 +111,7 @@ LAYOUTS = {
         },
     ),
     "sharded": sharded,
+    "tuples": lambda folder: series(folder, wrap=lambda step, state: (state, moments(state), step)),
     "legacy pickles": lambda folder: series(folder, _use_new_zipfile_serialization=False),
     **{
         f"under {key}": nested(key) for key in ("model", "state_dict", "model_state_dict", "my_net")

@@ -69,6 +69,7 @@ def test_a_copy_of_a_checkpoint_is_no_second_checkpoint(tmp_path):
         (["1.pt", "2.pt", "02.pt"], "several checkpoints for step 2.*2.pt"),
         (["1.pt", "2.pt", "2.safetensors"], "several checkpoints for step 2"),
         (["step1.pt", "step2.pt", "best_step2.pt"], "several checkpoints for step 2"),
+        (["epoch0_step50.pt", "epoch1_step20.pt"], "starts again with each epoch"),
         (["a.pt", "b.pt"], r"has a step.*a\.pt, b\.pt"),
     ],
 )
@@ -202,3 +203,19 @@ def test_any_names_give_steps_or_our_own_error(pieces, data):
 def test_the_step_survives_its_name(steps, pattern):
     (found,) = steps_in_names([parse_name(pattern.format(step)) for step in steps]).values()
     assert found == list(steps)
+
+
+def test_names_that_count_from_1_do_not_make_a_trained_checkpoint_step_0(tmp_path):
+    for epoch in range(3):
+        save(tmp_path / f"ckpt_{epoch + 1}.pt", {"model": STATES[STEPS[epoch]], "epoch": epoch})
+    save(tmp_path / "final.pt", {"model": STATES[1000], "epoch": 3})
+    assert open_history(tmp_path).steps == [1, 2, 3, 4]
+
+
+def test_one_file_with_checkpoints_and_lists_of_losses(tmp_path):
+    saved = {
+        "checkpoints": list(STATES.values()),
+        "checkpoint_epochs": STEPS,
+        "train_losses": [1.0] * 1001,
+    }
+    assert open_history(save(tmp_path / "run.pth", saved)).metrics["train_loss"].count() == 1001

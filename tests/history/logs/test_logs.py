@@ -3,7 +3,7 @@ import json
 import pytest
 
 from interp import InterpError, limits, open_history
-from tests.history.foreign.layouts import series
+from tests.history.foreign.layouts import save, series
 
 EXPECTED = {"train_loss": {0: 2.5, 20: 1.25, 1000: 0.125}, "test_loss": {0: 3.5, 1000: 0.75}}
 PLAIN = "step,train_loss,test_loss\n0,2.5,3.5\n20,1.25,\n1000,0.125,0.75\n"
@@ -35,8 +35,10 @@ SAME = {
     "split column.csv": "step,split,loss\n0,train,2.5\n0,val,3.5\n20,train,1.25\n1000,train,.125\n1000,val,.75\n",
     "restart.csv": "step,train_loss,test_loss\n0,2.5,3.5\n20,9,\n1000,9,9\n"
     + PLAIN.replace("0,2.5,3.5\n", ""),
-    "wandb history.csv": "_step,trainer/global_step,train/loss,eval/loss,_runtime\n0,0,2.5,3.5,1\n1,20,1.25,,2\n2,1000,0.125,0.75,3\n",
-    "wandb chart.csv": '"Step","brisk-sun-3 - loss","brisk-sun-3 - loss__MIN","brisk-sun-3 - val_loss"\n"0","2.5","2.5","3.5"\n"20","1.25","1.25",""\n"1000","0.125","0.125","0.75"\n',
+    "wandb history.csv": "_step,trainer/global_step,train/loss,eval/loss,_runtime\n"
+    "0,0,2.5,3.5,1\n1,20,1.25,,2\n2,1000,0.125,0.75,3\n",
+    "wandb chart.csv": '"Step","brisk-sun-3 - loss","brisk-sun-3 - loss__MIN","brisk-sun-3 - val_loss"\n'
+    '"0","2.5","2.5","3.5"\n"20","1.25","1.25",""\n"1000","0.125","0.125","0.75"\n',
     "records.json": json.dumps(RECORDS),
     "lines.jsonl": LINES.replace('"step"', '"current_steps"') + '{"current_steps": 10',
     "nested.json": json.dumps(
@@ -120,6 +122,7 @@ def test_other_columns_are_kept(tmp_path):
         ("a.csv", "step;loss\n0;2,500\n", "line 2: '2,500' under loss could be 2500 or 2.5"),
         ("a.csv", "step,loss\n0,2.5\n1,oops\n", "line 3: 'oops' under loss is not a number"),
         ("a.csv", "step,loss\n0.5,1\n", "not a whole number"),
+        ("a.csv", "epoch,step,loss\n0,0,3\n0,9,2\n1,0,1\n", "starts again with each epoch"),
         ("a.csv", "step,loss\n-1,1\n", "out of range"),
         ("a.csv", "step,loss,loss\n0,1,2\n", "two different columns"),
         ("a.csv", "seed,step,loss\n0,0,1\n1,0,2\n", r"several runs \(seed: 0, 1\)"),
@@ -172,3 +175,33 @@ def test_logs_that_disagree_are_not_used_and_logs_that_complete_each_other_are(t
     history = open_history(tmp_path)
     assert not history.metrics and "Choose one with --log" in " ".join(history.notes)
     assert curves(history.with_log(tmp_path / "other.csv")) == {"train_loss": {0: 7}}
+
+
+def test_a_short_log_in_epochs_does_not_relabel_steps(tmp_path):
+    write(series(tmp_path) / "log.csv", "epoch,loss\n0,2\n4,1\n")
+    history = open_history(tmp_path)
+    assert (history.unit, curves(history)) == ("step", {})
+    assert "counts epochs up to 4" in " ".join(history.notes)
+
+
+def test_another_seeds_log_is_not_used(tmp_path):
+    for seed in (0, 1):
+        write(
+            series(tmp_path, f"seed{seed}_step{{}}.pt") / f"seed{seed}_log.csv",
+            f"step,loss\n0,{seed}\n",
+        )
+    assert curves(open_history(tmp_path / "seed0_*.pt")) == {"train_loss": {0: 0}}
+
+
+@pytest.mark.parametrize("name", ["losses.npz", "metrics.pt"])
+def test_losses_saved_as_arrays(tmp_path, name):
+    save(series(tmp_path) / name, {"steps": [0, 20, 1000], "train_loss": [2.5, 1.25, 0.125]})
+    assert curves(open_history(tmp_path)) == {"train_loss": EXPECTED["train_loss"]}
+
+
+def test_lists_that_run_past_the_last_checkpoint_are_not_squeezed(tmp_path):
+    write(
+        series(tmp_path) / "losses.json",
+        json.dumps({"train_loss": [1] * 1250, "test_loss": [1] * 125}),
+    )
+    assert curves(open_history(tmp_path)) == {}

@@ -1,0 +1,1 @@
+"""TransformerLens models, under their old key names or their new ones."""

@@ -1,0 +1,44 @@
+"""A homogeneous network on a vector of bits: f(x) = Σᵢ (uᵢ·x)^k wᵢ, with two logits."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from interp.models.anatomy import Activations, Anatomy, Homogeneous, Weights
+from interp.models.base import Model, ModelConfig, Sizes, normal
+
+
+class PowerMLPConfig(ModelConfig):
+    inputs: ClassVar[str] = "bits"
+
+    width: int = Field(ge=1, le=1_000_000)
+    power: int = Field(ge=1, le=32)
+    init_std: float = Field(0.1, gt=0)
+
+    def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
+        return PowerMLP(self, sizes, generator)
+
+
+class PowerMLP(Model):
+    """No biases, so that the margin theorem for parity applies."""
+
+    def __init__(self, config: PowerMLPConfig, sizes: Sizes, generator: torch.Generator) -> None:
+        super().__init__()
+        self.power = config.power
+        self.W_in = normal(generator, config.width, sizes.features, std=config.init_std)
+        self.W_out = normal(generator, config.width, sizes.classes, std=config.init_std)
+
+    def trace(self, inputs: Tensor) -> Activations:
+        hidden = (inputs @ self.W_in.T).pow(self.power)
+        return Activations(hidden @ self.W_out, hidden)
+
+    def anatomy(self) -> Anatomy:
+        first = Weights.stored("W_in", ("W_out", 0))
+        return Anatomy(
+            bit_weights={"in": first},
+            homogeneous=Homogeneous(self.power + 1, (first, Weights.stored("W_out")), self.power),
+            forward=self.run,
+            outputs=frozenset({"logits", "hidden"}),
+        )

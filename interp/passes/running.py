@@ -1,0 +1,98 @@
+"""The half of an anatomy that runs the model: the user's own, or one that its keys give away."""
+
+from dataclasses import replace
+
+from torch import nn
+
+from interp.errors import InputError
+from interp.history.base import History
+from interp.models.anatomy import Anatomy, Data
+from interp.models.expressions import Shape
+from interp.models.hints import Hints
+from interp.models.lens.layout import Layout
+from interp.models.lens.runner import LensRunner, UnknownError, boot, bridge_config
+from interp.models.pairs import PairModel, all_pairs, one_layer_anatomy, onto_grid
+from interp.models.user_module import ModuleRunner, build_module
+from interp.passes.user_data import load_data
+
+_LARGEST_GRID = 720
+
+
+def with_model(
+    anatomy: Anatomy, history: History, hints: Hints, learned: dict[str, Shape]
+) -> Anatomy:
+    """Add a forward pass and its data, or note in `missing` what would make that possible."""
+    data = None if hints.data is None else load_data(hints.data)
+    if anatomy.forward and hints.model is None:  # from a recipe
+        return anatomy if data is None else replace(anatomy, data=data, own_data=True)
+    try:
+        runner = _runner(history, hints)
+    except UnknownError as unknown:
+        return replace(anatomy, missing=str(unknown))
+    if hints.model is not None:
+        # The model's code may change between analyses, so nothing measured with it is cached.
+        anatomy = replace(anatomy, key=None)
+    if anatomy.group and anatomy.group.order <= _LARGEST_GRID:
+        grid = onto_grid(data, anatomy.group) if data else _default_grid(anatomy, runner)
+        if grid and runner:
+            model = PairModel(runner, anatomy.group.order, *grid[1:])
+            return model.anatomy(replace(anatomy, data=grid[0], own_data=data is not None))
+        if grid and hints.facts.activation:
+            anatomy = replace(anatomy, data=grid[0], own_data=data is not None)
+            return one_layer_anatomy(anatomy, hints.facts.activation, learned)
+    if runner is None and data:
+        raise InputError("--data needs --model MODULE:FACTORY, to run the checkpoints on it.")
+    if runner is None:
+        return anatomy
+    if data is None and anatomy.data is None:
+        if hints.model is None:
+            return anatomy
+        raise InputError("--model needs --data: a .npz or .pt file with `inputs` and `labels`.")
+    return replace(
+        anatomy,
+        forward=runner,
+        outputs=runner.outputs,
+        data=data or anatomy.data,
+        own_data=data is not None,
+    )
+
+
+def _runner(history: History, hints: Hints) -> ModuleRunner | None:
+    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    layout = Layout.detect(shapes)
+    if hints.model is not None:
+        module = build_module(hints.model)
+        if layout and hasattr(module, "run_with_cache"):
+            return LensRunner(module, layout)
+        return ModuleRunner(module, shapes, hints.facts.hidden)
+    if layout is None:
+        return None
+    bridge = boot(bridge_config(layout, history.config, hints.facts)).eval()
+    try:
+        return LensRunner(bridge, layout)
+    except InputError as error:
+        raise UnknownError(
+            f"your own model (--model), as a plain TransformerLens one does not fit: {error}"
+        ) from None
+
+
+def _default_grid(
+    anatomy: Anatomy, runner: ModuleRunner | None
+) -> tuple[Data, tuple[int, ...], bool]:
+    """Pairs as tokens, with `=` if the vocabulary has one more; one-hot if there is no embedding."""
+    assert anatomy.group is not None
+    order = anatomy.group.order
+    embedding = runner.embedding if runner else None
+    tokens = len(next(embedding.parameters())) if embedding is not None else 0
+    first = (
+        next((m for m in runner.module.modules() if isinstance(m, nn.Linear)), None)
+        if runner
+        else None
+    )
+    one_hot = embedding is None and first is not None and first.in_features == 2 * order
+    known = (
+        anatomy.data
+        if anatomy.data and anatomy.data.is_grid
+        else Data(all_pairs(order), is_grid=True)
+    )
+    return known, (order,) if tokens == order + 1 else (), one_hot
