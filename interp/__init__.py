@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from interp.passes.analysis import analyze
     from interp.passes.base import Pass
     from interp.passes.blocks import Block
+    from interp.passes.hooked import hooked_model
     from interp.reports.page import write_report
     from interp.results.store import open_results
     from interp.training.runs import train
@@ -34,6 +35,7 @@ __all__ = [
     "RecorderCallback",
     "analyze",
     "groups",
+    "hooked_model",
     "open_history",
     "open_results",
     "plots",
@@ -50,6 +52,7 @@ _HOMES = {
     "Recorder": "history.recorder",
     "RecorderCallback": "history.huggingface",
     "analyze": "passes.analysis",
+    "hooked_model": "passes.hooked",
     "open_history": "history.opening",
     "open_results": "results.store",
     "train": "training.runs",

@@ -86,10 +86,10 @@ def _flaw(table: Indices, labels: Sequence[Any]) -> str | None:
         return f"{labels[a]}·{labels[b]} is none of its {len(table)} elements"
     for side, flipped in ((table, 1), (table.T, -1)):
         for a in np.flatnonzero((np.sort(side, 1) != everything).any(1))[:1].tolist():
-            value = np.bincount(side[a]).argmax()
+            value = int(np.bincount(side[a]).argmax())
             pairs = (
                 "·".join([str(labels[a]), str(labels[b])][::flipped])
-                for b in np.flatnonzero(side[a] == value)[:2]
+                for b in np.flatnonzero(side[a] == value)[:2].tolist()
             )
             return f"{' and '.join(pairs)} are both {labels[value]}, so {labels[a]} has no inverse"
     # A Latin square is a group if it is associative, which it is enough to test on generators (Light).

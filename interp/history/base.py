@@ -66,6 +66,11 @@ class History(ABC):
         return self.path
 
     @property
+    def address(self) -> str:
+        """Where the source is, from any working directory."""
+        return str(self.path.resolve())
+
+    @property
     def name(self) -> str:
         """The nearest name in the path that is not generic."""
         return source_name(self.root)

@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from interp.errors import InputError, listing
+from interp.history import hub
 from interp.history.base import History
 from interp.history.foreign.discovery import discover
 from interp.history.foreign.folder import FolderHistory
@@ -16,11 +17,14 @@ from interp.history.segments import SegmentName
 def open_history(source: str | PathLike[str], *, log: str | PathLike[str] | None = None) -> History:
     """Open a run, a folder of checkpoints, one file, or a pattern such as `"runs/seed0_*.pt"`.
 
+    `hf:EleutherAI/pythia-70m` is that repository's `stepN` branches on the Hugging Face Hub.
     Nothing is converted or written, and no code in a file is run. The source may still be growing.
     `log` names the log to take the metrics from; without it, one beside the checkpoints is found.
     """
     path = Path(source).expanduser()
     log_path = None if log is None else Path(log).expanduser()
+    if str(source).startswith(hub.PREFIX) and not path.exists():
+        return hub.HubHistory(str(source), log_path)
     if is_run(path):
         return RunHistory(path, log_path)
     if (SegmentName.parse(path.name) or path.name == "manifest.json") and is_run(path.parent):

@@ -1,6 +1,6 @@
-"""An attention-only transformer with Shaw's relative positions, under TransformerLens's names."""
+"""An attention-only transformer, with TransformerLens's names for its weights and hook points."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from interp.models.anatomy import Activations, Anatomy
 from interp.models.base import Model, ModelConfig, Sizes, normal
+from interp.models.lens.layout import Layout
 
 
 class AttentionOnlyConfig(ModelConfig):
@@ -16,8 +17,9 @@ class AttentionOnlyConfig(ModelConfig):
     layers: int = Field(2, ge=1, le=64)
     heads: int = Field(1, ge=1)
     d_model: int = Field(16, ge=1, le=16_384)
+    positions: Literal["relative", "absolute"] = "relative"
     init_std: float = Field(0.02, gt=0)
-    """Of every weight but the token embeddings, which are N(0, 1)."""
+    """Of every weight but the embeddings of tokens and absolute positions, which are N(0, 1)."""
 
     @model_validator(mode="after")
     def _heads_divide(self) -> Self:
@@ -31,8 +33,12 @@ class AttentionOnlyConfig(ModelConfig):
         return AttentionOnly(self, sizes, generator)
 
 
+class Tap(nn.Identity):
+    """Where `interp.hooked_model` puts one of TransformerLens's hook points."""
+
+
 class Attention(nn.Module):
-    """Causal attention with score[i,j] = qᵢ·(kⱼ + r[i−j]) / √d."""
+    """Causal attention. With Shaw's relative positions, score[i,j] = qᵢ·(kⱼ + r[i−j]) / √d."""
 
     def __init__(
         self, config: AttentionOnlyConfig, length: int, generator: torch.Generator
@@ -44,19 +50,38 @@ class Attention(nn.Module):
         self.W_K = normal(generator, heads, d_model, d_head, std=std)
         self.W_V = normal(generator, heads, d_model, d_head, std=std)
         self.W_O = normal(generator, heads, d_head, d_model, std=std)
-        self.W_rel = normal(generator, heads, length, d_head, std=std)
+        relative = config.positions == "relative"
+        self.W_rel = normal(generator, heads, length, d_head, std=std) if relative else None
+        self.hook_q, self.hook_k, self.hook_v, self.hook_z = Tap(), Tap(), Tap(), Tap()
+        self.hook_attn_scores, self.hook_pattern = Tap(), Tap()
 
-    def forward(self, stream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, stream: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """The output, the pattern, and each query's score for each offset."""
-        length, by_head = stream.shape[1], stream[:, None]
-        queries = by_head @ self.W_Q * self.W_Q.shape[-1] ** -0.5
-        by_offset = queries @ self.W_rel[:, :length].mT
+        length, by_head, by_offset = stream.shape[1], stream[:, None], None
+        queries = _tapped(self.hook_q, by_head @ self.W_Q) * self.W_Q.shape[-1] ** -0.5
         positions = torch.arange(length, device=stream.device)
         offsets = positions[:, None] - positions
-        scores = queries @ (by_head @ self.W_K).mT
-        scores = scores + by_offset.gather(-1, offsets.clamp(min=0).expand_as(scores))
-        pattern = (scores + torch.where(offsets < 0, -torch.inf, 0.0)).softmax(-1)
-        return (pattern @ (by_head @ self.W_V) @ self.W_O).sum(1), pattern, by_offset
+        if self.W_rel is not None:
+            by_offset = queries @ self.W_rel[:, :length].mT
+        scores = queries @ _tapped(self.hook_k, by_head @ self.W_K).mT
+        if by_offset is not None:
+            scores = scores + by_offset.gather(-1, offsets.clamp(min=0).expand_as(scores))
+        scores = self.hook_attn_scores(scores + torch.where(offsets < 0, -torch.inf, 0.0))
+        pattern = self.hook_pattern(scores.softmax(-1))
+        mixed = _tapped(self.hook_z, pattern @ _tapped(self.hook_v, by_head @ self.W_V))
+        return (mixed @ self.W_O).sum(1), pattern, by_offset
+
+
+class Layer(nn.Module):
+    def __init__(self, attention: Attention) -> None:
+        super().__init__()
+        self.attn = attention
+        self.hook_resid_pre, self.hook_attn_out, self.hook_resid_post = Tap(), Tap(), Tap()
+
+    def forward(self, stream: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        stream = self.hook_resid_pre(stream)
+        output, pattern, by_offset = self.attn(stream)
+        return self.hook_resid_post(stream + self.hook_attn_out(output)), pattern, by_offset
 
 
 class AttentionOnly(Model):
@@ -66,13 +91,19 @@ class AttentionOnly(Model):
         self, config: AttentionOnlyConfig, sizes: Sizes, generator: torch.Generator
     ) -> None:
         super().__init__()
-        self.embed = nn.ParameterDict(
-            {"W_E": normal(generator, sizes.features, config.d_model, std=1)}
+        self.config, d_model = config, config.d_model
+        self.embed = nn.ParameterDict({"W_E": normal(generator, sizes.features, d_model, std=1)})
+        self.hook_embed = Tap()
+        if config.positions == "absolute":
+            self.pos_embed = nn.ParameterDict(
+                {"W_pos": normal(generator, sizes.length, d_model, std=1)}
+            )
+            self.hook_pos_embed = Tap()
+        self.blocks = nn.ModuleList(
+            Layer(Attention(config, sizes.length, generator)) for _ in range(config.layers)
         )
-        self._layers = [Attention(config, sizes.length, generator) for _ in range(config.layers)]
-        self.blocks = nn.ModuleList(nn.ModuleDict({"attn": layer}) for layer in self._layers)
         self.unembed = nn.ParameterDict(
-            {"W_U": normal(generator, config.d_model, sizes.classes, std=config.init_std)}
+            {"W_U": normal(generator, d_model, sizes.classes, std=config.init_std)}
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -80,6 +111,8 @@ class AttentionOnly(Model):
 
     def trace(self, inputs: Tensor) -> Activations:
         logits, patterns, by_offset = self._run(inputs)
+        if self.config.positions == "absolute":
+            return Activations(logits, attention=torch.stack(patterns, 1))
         # Every symbol that occurs counts equally, so the first layer's profile is exactly the
         # mean over the vocabulary, whatever the sample.
         occurs = nn.functional.one_hot(inputs, len(self.embed["W_E"])).to(logits.dtype)
@@ -89,16 +122,31 @@ class AttentionOnly(Model):
         return Activations(logits, attention=torch.stack(patterns, 1), offset_scores=offset_scores)
 
     def anatomy(self) -> Anatomy:
+        layout = Layout(
+            {name: tuple(value.shape) for name, value in self.state_dict().items()}, legacy=True
+        )
+        table = ["offset_scores"] if self.config.positions == "relative" else []
         return Anatomy(
-            forward=self.run, outputs=frozenset({"logits", "attention", "offset_scores"})
+            forward=self.run,
+            outputs=frozenset({"logits", "attention", *table}),
+            heads=layout.heads(self.config.heads),
+            position_table=layout.position_table(),
         )
 
     def _run(self, tokens: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        stream = nn.functional.embedding(tokens, self.embed["W_E"])
+        stream = self.hook_embed(nn.functional.embedding(tokens, self.embed["W_E"]))
+        if self.config.positions == "absolute":
+            table = self.pos_embed["W_pos"][: tokens.shape[1]]
+            stream = stream + self.hook_pos_embed(table.expand_as(stream).clone())
         patterns, by_offset = [], []
-        for layer in self._layers:
-            output, pattern, scores = layer(stream)
-            stream = stream + output
+        for layer in self.blocks:
+            stream, pattern, scores = layer(stream)
             patterns.append(pattern)
             by_offset.append(scores)
         return stream @ self.unembed["W_U"], patterns, by_offset
+
+
+def _tapped(tap: nn.Module, values: Tensor) -> Tensor:
+    """We compute with heads before positions, and TransformerLens's hooks see them after."""
+    tapped: Tensor = tap(values.transpose(1, 2))
+    return tapped.transpose(1, 2)

@@ -30,6 +30,8 @@ class Facts(Options):
     positions: Literal["standard", "shortformer"] | None = None
     rotary_dim: int | None = Field(None, ge=2)
     rotary_base: int | None = Field(None, ge=1)
+    bos: int | None = Field(None, ge=0)
+    """The token that begins the sequences that heads are scored on."""
     hidden: str | None = None
     """The name of the submodule of `model` whose output is the hidden neurons."""
 

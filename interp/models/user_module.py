@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.errors import InputError, listing, suggestion
-from interp.models.anatomy import Activations, State
+from interp.models.anatomy import Activations, Heads, State, Weights
 from interp.models.expressions import Shape
 from interp.usercode import blamed, import_object
 
@@ -105,6 +105,18 @@ class ModuleRunner:
                 f"the hidden submodule must run once in a forward pass, and ran {len(seen)} times."
             )
         return Activations(logits, seen[0])
+
+    def vocabulary(self) -> tuple[int, int, int] | None:
+        """For a language model: its number of tokens, its BOS token and its longest context."""
+        return None
+
+    def heads(self) -> Heads | None:
+        """Its attention heads, where their weights are known."""
+        return None
+
+    def position_table(self) -> Weights | None:
+        """Its absolute positions, where they are known."""
+        return None
 
     def logits(self, inputs: Tensor) -> Tensor:
         """Run the checkpoint that is loaded."""

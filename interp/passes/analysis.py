@@ -58,7 +58,7 @@ def analyze(
     history = history if log is None else history.with_log(log)
     folder = None if out is None else Path(out).expanduser()
     if folder:
-        check_destination(folder, history.root, history.path, history.run_id)
+        check_destination(folder, history.root, history.address, history.run_id)
     history.require_checkpoints()
     metrics, where, chosen_steps = (
         history.metrics,
@@ -101,7 +101,7 @@ def analyze(
     }
     results.attrs = Provenance(
         name=history.name,
-        source=str(history.path.resolve()),
+        source=history.address,
         run_id=history.run_id,
         unit=history.unit,
         dated=history.dated,

@@ -24,6 +24,7 @@ PASSES = {
     "induction": Entry(
         "induction:Induction", "induction, previous-token and duplicate-token scores"
     ),
+    "circuits": Entry("circuits:Circuits", "copying, composition, and the loss with heads ablated"),
     "positions": Entry("positions:Positions", "each head's profile over offsets, and its zigzag"),
     "weights": Entry(
         "weights:Weights", "any model's norms, movement, singular values and trajectory"

@@ -1,5 +1,6 @@
 """The `induction` pass: every head's induction, previous-token and duplicate-token score."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
 from interp.probes import heads
+from interp.probes.circuits import in_context_score, token_losses
 from interp.results.thinning import frame_steps
 
 _SCORES = {
@@ -27,11 +29,14 @@ class Induction(Pass):
     version = 1
     outputs = ("attention",)
 
+    convention: heads.Convention = "interp"
+    """`mul`, `mul_without_bos` or `arena` adds that convention's induction score beside ours."""
+
     def lacks(self, anatomy: Anatomy) -> str | None:
-        return lacks_model(anatomy, "attention", "a model with attention")
+        return lacks_tokens(anatomy)
 
     def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
-        scores = _scores(checkpoints.last)
+        scores = head_scores(checkpoints.last)
         best = [int(scores[name].score.argmax()) for name in ("previous_token", "induction")]
         count = scores["induction"].score.numel()
         return {
@@ -43,10 +48,32 @@ class Induction(Pass):
     def measure(self, block: Block) -> Measured:
         attention = attention_of(block)
         sample = attention[:, self.prepared["sequence"], ..., :_SAMPLE_LENGTH, :_SAMPLE_LENGTH]
-        return {
-            name: ("layer head", score.score.unflatten(1, attention.shape[2:4]))
-            for name, score in _scores(block).items()
-        } | {"shown": ("sample_head query key", sample.flatten(1, 2)[:, self.prepared["heads"]])}
+        tokens, logits, shape = (
+            tokens_of(block.anatomy),
+            block.activations.logits,
+            attention.shape[2:4],
+        )
+        measured: dict[str, Any] = {
+            name: ("layer head", score.score.unflatten(1, shape))
+            for name, score in head_scores(block).items()
+        }
+        measured["shown"] = (
+            "sample_head query key",
+            sample.flatten(1, 2)[:, self.prepared["heads"]],
+        )
+        if self.convention != "interp":
+            other = heads.induction_score(attention.flatten(2, 3), tokens, self.convention)
+            measured[f"induction_{self.convention}"] = (
+                "layer head",
+                other.score.unflatten(1, shape),
+            )
+        if logits.shape[-1] > tokens.max():
+            losses = token_losses(logits, tokens)
+            measured |= {
+                "token_loss": ("position", losses),
+                "in_context_score": in_context_score(losses),
+            }
+        return measured
 
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
         node = nodes[""]
@@ -63,6 +90,25 @@ class Induction(Pass):
         nodes[""] = node.assign_coords(sample_head=names)
 
 
+def lacks_tokens(anatomy: Anatomy) -> str | None:
+    """`Pass.lacks` for a pass that scores attention on sequences of tokens."""
+    if need := lacks_model(anatomy, "attention", "a model with attention"):
+        return need
+    tokens = tokens_of(anatomy)
+    repeats = (
+        tokens.ndim == 2
+        and not tokens.is_floating_point()
+        and (tokens.sort().values.diff() == 0).any()
+    )
+    return None if repeats else "--data of token sequences in which tokens repeat"
+
+
+def late_loss(logits: Tensor, tokens: Tensor) -> Tensor:
+    """The mean loss on the last quarter of the tokens, where the context has most to give."""
+    start = tokens.shape[-1] - 1 - math.ceil((tokens.shape[-1] - 1) / 4)
+    return token_losses(logits[..., start:, :], tokens[:, start:]).mean(-1)
+
+
 def attention_of(block: Block) -> Tensor:
     """`[step, sequence, layer, head, query, key]`, for a pass that has required it."""
     attention = block.activations.attention
@@ -76,7 +122,8 @@ def tokens_of(anatomy: Anatomy) -> Tensor:
     return anatomy.data.inputs
 
 
-def _scores(block: Block) -> dict[str, heads.HeadScore]:
+def head_scores(block: Block) -> dict[str, heads.HeadScore]:
+    """Each kind of score, with layers and heads on one axis."""
     attention = attention_of(block).flatten(2, 3)
     return {name: probe(attention, tokens_of(block.anatomy)) for name, probe in _SCORES.items()}
 

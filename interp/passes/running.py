@@ -1,12 +1,15 @@
 """The half of an anatomy that runs the model: the user's own, or one that its keys give away."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from torch import nn
 
 from interp.errors import InputError
 from interp.history.base import History
 from interp.models.anatomy import Anatomy, Data
+from interp.models.causal_lm import CausalLMRunner, build_causal_lm, is_causal_lm, looks_like_lm
 from interp.models.expressions import Shape
 from interp.models.hints import Hints
 from interp.models.lens.layout import Layout
@@ -14,8 +17,10 @@ from interp.models.lens.runner import LensRunner, UnknownError, boot, bridge_con
 from interp.models.pairs import PairModel, all_pairs, one_layer_anatomy, onto_grid
 from interp.models.user_module import ModuleRunner, build_module
 from interp.passes.user_data import load_data
+from interp.tasks.repeats import repeated_tokens
 
 _LARGEST_GRID = 720
+_PERIOD, _SHORTEST_PERIOD = 50, 4
 
 
 def with_model(
@@ -44,7 +49,7 @@ def with_model(
         raise InputError("--data needs --model MODULE:FACTORY, to run the checkpoints on it.")
     if runner is None:
         return anatomy
-    if data is None and anatomy.data is None:
+    if not (examples := data or anatomy.data or _repeated_tokens(runner, hints)):
         if hints.model is None:
             return anatomy
         raise InputError("--model needs --data: a .npz or .pt file with `inputs` and `labels`.")
@@ -52,7 +57,9 @@ def with_model(
         anatomy,
         forward=runner,
         outputs=runner.outputs,
-        data=data or anatomy.data,
+        heads=runner.heads(),
+        position_table=runner.position_table(),
+        data=examples,
         own_data=data is not None,
     )
 
@@ -64,16 +71,38 @@ def _runner(history: History, hints: Hints) -> ModuleRunner | None:
         module = build_module(hints.model)
         if layout and hasattr(module, "run_with_cache"):
             return LensRunner(module, layout)
+        if hasattr(module, "set_attn_implementation") and type(module).__name__.endswith(
+            ("CausalLM", "LMHeadModel")
+        ):
+            return CausalLMRunner(module, shapes)
         return ModuleRunner(module, shapes, hints.facts.hidden)
-    if layout is None:
+    if layout:
+        build: Callable[[], ModuleRunner] = partial(
+            LensRunner, boot(bridge_config(layout, history.config, hints.facts)).eval(), layout
+        )
+    elif is_causal_lm(history.config):
+        build = partial(CausalLMRunner, build_causal_lm(history.config, shapes), shapes)
+    elif looks_like_lm(shapes) and not history.config:
+        raise UnknownError("the model's config.json beside the checkpoints, or --model")
+    else:
         return None
-    bridge = boot(bridge_config(layout, history.config, hints.facts)).eval()
     try:
-        return LensRunner(bridge, layout)
+        return build()
     except InputError as error:
         raise UnknownError(
-            f"your own model (--model), as a plain TransformerLens one does not fit: {error}"
+            f"your own model (--model), as in the one that we built {str(error).rstrip('.')}"
         ) from None
+
+
+def _repeated_tokens(runner: ModuleRunner, hints: Hints) -> Data | None:
+    if not (known := runner.vocabulary()):
+        return None
+    size, bos, context = known
+    bos = bos if hints.facts.bos is None else hints.facts.bos
+    if bos >= size:
+        raise InputError(f"bos = {bos} is not among the model's {size} tokens.")
+    period = min(_PERIOD, (context - 1) // 2, size - 1)
+    return Data(repeated_tokens(size, bos, period)) if period >= _SHORTEST_PERIOD else None
 
 
 def _default_grid(

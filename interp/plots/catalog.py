@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 import xarray as xr
 
 from interp.plots import (
+    circuits,
     generic,
     induction,
     lottery,
@@ -30,6 +31,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
     "lottery": ("Lottery tickets", lottery.panels),
     "strategies": ("Strategies", strategies.panels),
     "induction": ("Attention heads", induction.panels),
+    "circuits": ("Circuits", circuits.panels),
     "positions": ("Positions", positions.panels),
     "weights": ("Weights", weights.panels),
     "evaluation": ("On your data", training.evaluation_panels),

@@ -5,14 +5,44 @@ import plotly.graph_objects as go
 import xarray as xr
 
 from interp.plots import drawing
+from interp.plots.panel import Panel, Track
 from interp.results.nodes import each_head
 
 
-def add_heads(figure: go.Figure, scores: xr.DataArray) -> None:
-    """A line a head. Where there are many, those that end furthest from 0 are named."""
+def add_heads(figure: go.Figure, scores: xr.DataArray, results: xr.DataTree) -> None:
+    """A line a head. The same few heads are named, in the same colours, in every panel."""
     names = [f"head {head}" for head, _ in each_head(scores)]
     values = scores.transpose("step", "layer", "head").to_numpy().reshape(-1, len(names))
     flat = xr.DataArray(values, {"step": scores["step"], "member": names}, ("step", "member"))
-    many = len(names) > drawing.MOST_NAMED
-    ranked = [names[at] for at in np.argsort(-np.abs(values[-1]), kind="stable")] if many else names
-    drawing.add_members(figure, flat, ranked, "other heads")
+    order = range(len(names)) if len(names) <= drawing.MOST_NAMED else _notable(results, values[-1])
+    drawing.add_members(
+        figure, flat.dropna("member", how="all"), [names[at] for at in order], "other heads"
+    )
+
+
+def head_map(scores: xr.DataArray, key: str, title: str, *, signed: bool = False) -> Panel:
+    """Layer by head, at one step."""
+    steps, values = drawing.frames(scores)
+    figure = drawing.view_figure("head", "layer", type="category").update_xaxes(type="category")
+    drawing.add_heatmap(
+        figure,
+        "score",
+        1,
+        signed=signed,
+        x=list(range(values.shape[2])),
+        y=list(range(values.shape[1])),
+    )
+    return Panel(
+        key, f"{title} by head", "One cell a head.", figure, steps, [Track(0, "z", values)]
+    )
+
+
+def _notable(results: xr.DataTree, final: np.typing.NDArray[np.floating]) -> list[int]:
+    """The best induction, previous-token and duplicate-token heads; then all by their last value."""
+    first = []
+    if "induction" in results.children:
+        for kind, count in (("induction", 3), ("previous_token", 2), ("duplicate_token", 1)):
+            first += np.argsort(-results["induction"][kind].to_numpy()[-1].ravel(), kind="stable")[
+                :count
+            ].tolist()
+    return list(dict.fromkeys([*first, *np.argsort(-np.abs(final), kind="stable").tolist()]))

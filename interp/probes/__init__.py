@@ -4,6 +4,7 @@ Each takes torch tensors or numpy arrays on any device, treats leading axes as a
 input alone and returns tensors, in float32 or better.
 """
 
+from interp.probes.circuits import composition_score, copying_score, in_context_score, token_losses
 from interp.probes.grid import (
     activation_spectrum,
     distance_irrelevance,
@@ -41,6 +42,8 @@ __all__ = [
     "activation_spectrum",
     "attention_profile",
     "chance_purity",
+    "composition_score",
+    "copying_score",
     "dft_spectrum",
     "distance_irrelevance",
     "duplicate_token_score",
@@ -49,6 +52,7 @@ __all__ = [
     "excluded_loss",
     "gini",
     "gradient_symmetricity",
+    "in_context_score",
     "induction_score",
     "init_hits",
     "irrep_spectrum",
@@ -67,4 +71,5 @@ __all__ = [
     "restricted_loss",
     "singular_values",
     "strategy_kl",
+    "token_losses",
 ]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from interp.errors import InputError
-from interp.probes.tensors import Array, as_indices, as_real
+from interp.errors import InputError, suggestion
+from interp.probes.caches import Attention, Cache, attention_in
+from interp.probes.tensors import Array, as_indices, share_of
+
+Convention = Literal["interp", "mul", "mul_without_bos", "arena"]
 
 
 class HeadScore(NamedTuple):
@@ -20,13 +23,19 @@ class HeadScore(NamedTuple):
 
 
 def induction_score(
-    attention: Float[Array, "*batch sequence head query key"],
+    attention: Float[Array, "*batch sequence head query key"] | Cache,
     tokens: Int[Array, "sequence position"],
+    convention: Convention = "interp",
 ) -> HeadScore:
     """Attention on the tokens that followed earlier copies of the query's token.
 
     It is summed per query, and averaged over the queries of all sequences that have a target.
-    For a single sequence, leave the `sequence` axis out of both arguments.
+    For a single sequence, leave the `sequence` axis out of both arguments. A TransformerLens cache
+    in place of the attention gives scores as `[layer, head]`.
+
+    Other people's conventions: `mul` is TransformerLens's, the attention on targets over all
+    attention, and `mul_without_bos` leaves the first key out of both. `arena` is the mean of the
+    diagonal A[q, q−L+1], for BOS and L tokens twice.
 
     >>> attention = torch.eye(4)[[0, 0, 1, 2]]
     >>> induction_score(attention[None], torch.tensor([7, 8, 7, 8]))
@@ -34,11 +43,29 @@ def induction_score(
     """
     pattern, same = _pattern_and_matches(attention, tokens)
     follows = torch.nn.functional.pad(same[..., :-1], (1, 0))
-    return _score(pattern, follows.tril(), "induction")
+    if convention == "interp":
+        return _score(pattern, follows.tril(), "induction")
+    if convention not in get_args(Convention):
+        raise InputError(
+            f"unknown convention {convention!r}. {suggestion(convention, get_args(Convention))}"
+        )
+    length = same.shape[-1]
+    if convention == "arena" and not (
+        length % 2 and same[:, 1:, 1:].diagonal(length // 2, -2, -1).all()
+    ):
+        raise InputError(
+            "the arena convention is for a first token and then one row of tokens twice."
+        )
+    visible = pattern.new_ones(1, 1, length, length).tril()
+    uniform = (visible / visible.sum(-1, keepdim=True)).expand(len(same), -1, -1, -1)
+    score, chance = (
+        _by_convention(each, follows.tril(), convention) for each in (pattern, uniform)
+    )
+    return HeadScore(score, chance[0])
 
 
 def duplicate_token_score(
-    attention: Float[Array, "*batch sequence head query key"],
+    attention: Float[Array, "*batch sequence head query key"] | Cache,
     tokens: Int[Array, "sequence position"],
 ) -> HeadScore:
     """Attention on earlier copies of the query's token, averaged as in `induction_score`."""
@@ -47,7 +74,7 @@ def duplicate_token_score(
 
 
 def previous_token_score(
-    attention: Float[Array, "*batch sequence head query key"],
+    attention: Float[Array, "*batch sequence head query key"] | Cache,
     tokens: Int[Array, "sequence position"],
 ) -> HeadScore:
     """Attention on the token before the query, averaged as in `induction_score`."""
@@ -55,9 +82,19 @@ def previous_token_score(
     return _score(pattern, torch.ones_like(same).tril(-1).triu(-1), "previous-token")
 
 
-def _pattern_and_matches(attention: Array, tokens: Array) -> tuple[Tensor, Tensor]:
-    pattern = as_real(attention, "attention", "head query key")
-    ids = as_indices(tokens, "tokens", "position", pattern.device)
+def _by_convention(pattern: Tensor, targets: Tensor, convention: Convention) -> Tensor:
+    if convention == "arena":
+        return pattern.diagonal(1 - pattern.shape[-1] // 2, -2, -1).mean((-3, -1))
+    counted = pattern[..., 1:] if convention == "mul_without_bos" else pattern
+    return share_of((pattern * targets[:, None]).sum((-2, -1)), counted.sum((-2, -1))).mean(-2)
+
+
+def _pattern_and_matches(attention: Attention, tokens: Array) -> tuple[Tensor, Tensor]:
+    ids = as_indices(tokens, "tokens", "position")
+    pattern = attention_in(
+        attention, "sequence head query key" if ids.ndim > 1 else "head query key"
+    )
+    ids = ids.to(pattern.device)
     given = (
         f"attention of shape {list(pattern.shape)} does not fit tokens of shape {list(ids.shape)}"
     )

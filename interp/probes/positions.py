@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InputError
+from interp.probes.caches import Cache, attention_in
 from interp.probes.tensors import Array, as_real
 
 FIRST_OFFSET, LAST_OFFSET = 3, 14
@@ -47,7 +48,7 @@ def even_odd(profile: Float[Array, "*batch offset"]) -> EvenOdd:
 
 
 def attention_profile(
-    attention: Float[Array, "*batch sequence head query key"], offsets: int = OFFSETS_NEEDED
+    attention: Float[Array, "*batch sequence head query key"] | Cache, offsets: int = OFFSETS_NEEDED
 ) -> Float[Tensor, "*batch head offset"]:
     """The log of the mean attention paid 0, 1, 2, ... tokens back, floored at 1e-9.
 
@@ -58,7 +59,7 @@ def attention_profile(
     >>> attention_profile(uniform[None, None], offsets=3).exp()
     tensor([[0.1038, 0.1038, 0.1038]])
     """
-    pattern = as_real(attention, "attention", "sequence head query key")
+    pattern = attention_in(attention, "sequence head query key")
     length = pattern.shape[-1]
     if pattern.shape[-2] != length or not 0 < offsets < length:
         raise InputError(

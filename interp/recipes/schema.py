@@ -11,6 +11,7 @@ from interp.models.attention_only import AttentionOnlyConfig
 from interp.models.base import ModelConfig
 from interp.models.group_mlp import GroupMLPConfig
 from interp.models.lens.transformer import LensTransformerConfig
+from interp.models.minimal import MinimalConfig
 from interp.models.mlp import MLPConfig
 from interp.models.power_mlp import PowerMLPConfig
 from interp.options import Options, validated
@@ -18,11 +19,13 @@ from interp.tasks.base import TaskConfig
 from interp.tasks.group_product import GroupProductConfig
 from interp.tasks.markov import MarkovConfig
 from interp.tasks.parity import ParityConfig
+from interp.tasks.repeats import RepeatsConfig
 
 TASKS: dict[str, type[TaskConfig]] = {
     "group": GroupProductConfig,
     "parity": ParityConfig,
     "markov": MarkovConfig,
+    "repeats": RepeatsConfig,
 }
 MODELS: dict[str, type[ModelConfig]] = {
     "group-mlp": GroupMLPConfig,
@@ -30,6 +33,7 @@ MODELS: dict[str, type[ModelConfig]] = {
     "mlp": MLPConfig,
     "power-mlp": PowerMLPConfig,
     "attention-only": AttentionOnlyConfig,
+    "minimal": MinimalConfig,
 }
 
 

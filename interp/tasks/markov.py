@@ -1,6 +1,6 @@
 """In-context Markov chains: every sequence has its own transition probabilities."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -8,6 +8,8 @@ from torch import Tensor
 
 from interp.tasks.base import Batch, InputKind, Task, TaskConfig
 
+Prior = Literal["dirichlet", "doubly-stochastic", "identical-rows", "mixed"]
+_SINKHORN_ROUNDS = 40
 _MOST_CONTEXTS = 256
 _PROBE_SEQUENCES = 256
 
@@ -18,12 +20,18 @@ class MarkovConfig(TaskConfig):
     symbols: int = Field(2, ge=2)
     length: int = Field(64, ge=8, le=4096)
     ngram: int = Field(2, ge=2, le=8)
+    prior: Prior = "dirichlet"
+    mix: float = Field(0.5, ge=0, le=1)
+    """The share of identical-row chains in the mixed prior; the rest are doubly stochastic."""
+    test_prior: Prior | Literal["same"] = "same"
     test_size: int = Field(512, ge=1, le=100_000)
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if self.symbols ** (self.ngram - 1) > _MOST_CONTEXTS:
             raise ValueError(f"task.symbols^(task.ngram − 1) may be at most {_MOST_CONTEXTS}")
+        if self.ngram > 2 and {self.prior, self.test_prior} & {"doubly-stochastic", "mixed"}:
+            raise ValueError("a doubly stochastic or mixed prior needs task.ngram = 2")
         return self
 
     def build(self, generator: torch.Generator, device: torch.device) -> Task:
@@ -40,21 +48,30 @@ class Markov(Task):
         self.length, self.ngram = config.length, config.ngram
         self._contexts = config.symbols ** (config.ngram - 1)
         self._device = device
-        test, truth = self._sequences(config.test_size, generator, torch.device("cpu"))
+        self._prior, self._mix = config.prior, config.mix
+        test_prior = config.prior if config.test_prior == "same" else config.test_prior
+        test, truth = self._sequences(test_prior, config.test_size, generator, torch.device("cpu"))
         self.test = test.to(device)
         self.probe, self.truth = test.rows(slice(_PROBE_SEQUENCES)), truth[:_PROBE_SEQUENCES]
 
     def batch(self, size: int | None, generator: torch.Generator) -> Batch:
         assert size is not None
-        return self._sequences(size, generator, self._device)[0]
+        return self._sequences(self._prior, size, generator, self._device)[0]
 
     def _sequences(
-        self, count: int, generator: torch.Generator, device: torch.device
+        self, prior: Prior, count: int, generator: torch.Generator, device: torch.device
     ) -> tuple[Batch, Tensor]:
         # Normalised exponentials are Dirichlet(1).
         draws = torch.rand(count, self._contexts, self.features, generator=generator, device=device)
         rows = 1e-12 - torch.log1p(-draws)
         rows = rows / rows.sum(-1, keepdim=True)
+        if prior != "dirichlet":
+            alike = torch.rand(count, 1, 1, generator=generator, device=device) < self._mix
+            identical = rows[:, :1].expand_as(rows)
+            if prior == "identical-rows":
+                rows = identical
+            else:
+                rows = torch.where(alike & (prior == "mixed"), identical, doubly_stochastic(rows))
         contexts = sample_contexts(rows, self.length + 1, generator)
         tokens = contexts % self.features
         truth = rows[torch.arange(count, device=device), contexts[:, -2]]
@@ -85,6 +102,17 @@ def sample_contexts(rows: Tensor, length: int, generator: torch.Generator) -> Te
         moves = torch.cat([moves[:, :span], moves[:, span:].gather(-1, moves[:, :-span])], 1)
         span *= 2
     return moves[..., 0]
+
+
+def doubly_stochastic(rows: Tensor) -> Tensor:
+    """Scale columns and rows in turn until both sum to 1 (Sinkhorn), so that unigrams say nothing.
+
+    The result is not quite uniform on the doubly stochastic matrices, which has no quick sampler.
+    """
+    for _ in range(_SINKHORN_ROUNDS):
+        rows = rows / rows.sum(-2, keepdim=True)
+        rows = rows / rows.sum(-1, keepdim=True)
+    return rows
 
 
 def stationary(transition: Tensor) -> Tensor:

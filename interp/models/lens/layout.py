@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from interp.models.anatomy import State, Weights
+from interp.models.anatomy import Circuits, Heads, State, Weights
 from interp.models.expressions import Shape
 
 # Each part's key in HookedTransformer, and in TransformerBridge, which stores it transposed.
@@ -104,6 +104,34 @@ class Layout:
                 f"{prefix}out": self._out_of(layer, order),
             }
         return views
+
+    def heads(self, count: int) -> Heads:
+        """The attention heads, of which each layer has `count`."""
+
+        def circuits(state: State) -> Circuits:
+            layers = [
+                [
+                    *(self.reading(state, part, layer, f"blocks.{layer}.ln1") for part in "qkv"),
+                    self.matrix(state, "o", layer),
+                ]
+                for layer in range(self.layers)
+            ]
+            return Circuits.by_head(
+                self.matrix(state, "embed"),
+                self.reading(state, "unembed", 0, "ln_final"),
+                layers,
+                count,
+            )
+
+        outputs = tuple(
+            (self.key("o", layer), int(not self.legacy)) for layer in range(self.layers)
+        )
+        return Heads(count, outputs, circuits)
+
+    def position_table(self) -> Weights | None:
+        """The absolute positions, if the model has them."""
+        name = self.key("positions")
+        return Weights(name, (name,), lambda state: state[name].mT) if name in self.shapes else None
 
     def _into(self, layer: int, order: int) -> Weights:
         norms = [f"blocks.{layer}.ln1", f"blocks.{layer}.ln2"]

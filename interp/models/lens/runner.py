@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.errors import InputError, listing
-from interp.models.anatomy import Activations, State
+from interp.models.anatomy import Activations, Heads, State, Weights
 from interp.models.hints import Facts
 from interp.models.lens.layout import Layout
 from interp.models.user_module import ModuleRunner, match_keys
@@ -172,6 +172,22 @@ class LensRunner(ModuleRunner):
 
     def load(self, state: State) -> None:
         super().load(self._zeros | self._renamed(state))
+
+    def vocabulary(self) -> tuple[int, int, int] | None:
+        config: Any = self.module.cfg
+        causal = getattr(config, "attention_dir", "causal") == "causal"
+        return (
+            (config.d_vocab, 0, config.n_ctx)
+            if causal and config.d_vocab_out == config.d_vocab
+            else None
+        )
+
+    def heads(self) -> Heads | None:
+        config: Any = self.module.cfg
+        return self._layout.heads(config.n_heads)
+
+    def position_table(self) -> Weights | None:
+        return self._layout.position_table()
 
     def _renamed(self, state: State) -> dict[str, Tensor]:
         if not self._converts:

@@ -6,6 +6,7 @@ from functools import partial
 import xarray as xr
 
 from interp.results.findings import (
+    circuits,
     induction,
     lottery,
     margin,
@@ -32,6 +33,7 @@ _WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
     "lottery": lottery.findings,
     "strategies": strategies.findings,
     "induction": induction.findings,
+    "circuits": circuits.findings,
     "positions": positions.findings,
     "weights": weights.findings,
 }

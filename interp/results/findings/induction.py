@@ -16,10 +16,17 @@ _KINDS = {
 }
 
 
+def is_clear(score: float, chance: float) -> bool:
+    """Whether a score makes a head one of its kind: over halfway from chance to 1."""
+    return score > (1 + chance) / 2
+
+
 def heads_of_kind(node: xr.Dataset, kind: str) -> dict[str, Curve]:
-    """The heads that end over halfway from chance to 1, the best first."""
-    threshold = (1 + float(node[f"{kind}_chance"])) / 2
-    scores = {head: Curve.of(s) for head, s in each_head(node[kind]) if s[-1] > threshold}
+    """The heads that clearly end as that kind, the best first."""
+    chance = float(node[f"{kind}_chance"])
+    scores = {
+        head: Curve.of(s) for head, s in each_head(node[kind]) if is_clear(float(s[-1]), chance)
+    }
     if kind == "induction":
         # Nothing has told a first-layer key which token came before it. Such a head scores only
         # where the data repeats, as by attending to itself in a run of one token.
@@ -44,7 +51,7 @@ def _formed(
 ) -> Finding:
     (best, curve), *others = heads.items()
     first, last = curve.values[0], curve.values[-1]
-    formed = first <= (1 + chance) / 2
+    formed = not is_clear(first, chance)
     rise = largest_change(curve, +1) if formed else None
     numbers = f"{first:.2f} -> {last:.2f}" if formed else f"score {last:.2f}"
     text = (

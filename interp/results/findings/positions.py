@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from interp.results.findings.base import Finding, at_step, between, timing
+from interp.results.findings.base import Finding, at_step, between, percent, timing
 from interp.results.findings.training import loss_drops
 from interp.results.nodes import Curve, dataset, each_head
 from interp.results.transitions import largest_change
@@ -16,11 +16,23 @@ _LEAST_AGREEMENT = 0.8  # 10 of the 12 terms
 
 def findings(results: xr.DataTree) -> Iterator[Finding]:
     node = dataset(results, "positions")
+    if "period_two_share" in node:
+        share, chance = float(node["period_two_share"][-1]), float(node["period_two_chance"])
+        if share > max(0.05, 5 * chance):
+            text = f"Period 2 holds {percent(share)} of the position table's power (chance {percent(chance)})."
+            yield Finding("positions", "period_two", text, {"share": share, "chance": chance})
+    if "even_odd" in node:
+        yield from _zigzag(results, node)
+
+
+def _zigzag(results: xr.DataTree, node: xr.Dataset) -> Iterator[Finding]:
     agreed = node["even_odd"].where(node["agreement"] >= _LEAST_AGREEMENT, 0).fillna(0)
     head, claimed = max(each_head(agreed), key=lambda item: float(abs(item[1]).max()))
     at = int(np.abs(claimed.to_numpy()).argmax())
     peak = float(claimed[at])
-    if abs(peak) < _LEAST_SCORE:
+    # Weights that feed no softmax have no natural unit, so they are their own yardstick.
+    unit = 1 if node.attrs["feeds"] == "softmax" else float(abs(node["profile"][at]).max()) / 4
+    if not abs(peak) > _LEAST_SCORE * unit:
         yield Finding("positions", "no_even_odd", "No head shows an even/odd pattern.", {})
         return
 

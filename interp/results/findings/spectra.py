@@ -17,7 +17,7 @@ from interp.results.findings.base import (
     timing,
 )
 from interp.results.findings.commitment import commitment, relation
-from interp.results.nodes import Curve, labelled
+from interp.results.nodes import Curve, dataset, labelled
 from interp.results.provenance import provenance
 from interp.results.transitions import largest_change
 
@@ -62,7 +62,7 @@ def _precedence(label: str, nodes: dict[str, xr.Dataset]) -> tuple[bool, float]:
 
 
 def _untrained(results: xr.DataTree) -> bool:
-    checkpoints = results["checkpoints"]
+    checkpoints = dataset(results, "checkpoints")
     return provenance(results).dated and not (
         checkpoints["step"][-1] > 0 and checkpoints["finite"][-1]
     )

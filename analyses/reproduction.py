@@ -1,0 +1,45 @@
+"""What the scripts here share: training in parallel, and printing published beside measured."""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+import interp
+
+
+class Claim(NamedTuple):
+    """One row of the table. `holds` is None for what is only reported."""
+
+    what: str
+    published: str
+    measured: str
+    holds: bool | None
+
+
+@contextmanager
+def trained(recipe: str, overrides: Mapping[str, Any]) -> Iterator[interp.History]:
+    """A run in a temporary folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield interp.train(recipe, out=folder, overrides=overrides)
+
+
+def in_parallel(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """One process a core, since such small models gain little from threads."""
+    workers = min(len(jobs), int(os.environ.get("WORKERS") or os.cpu_count() or 1))
+    with multiprocessing.get_context("spawn").Pool(workers, torch.set_num_threads, (1,)) as pool:
+        return pool.starmap(work, jobs, chunksize=1)
+
+
+def conclude(claims: Sequence[Claim]) -> None:
+    """Print a Markdown table, and exit 1 if a claim fails."""
+    print("| what | published | measured | claim |\n|---|---|---|---|")
+    for what, published, measured, holds in claims:
+        verdict = "reported only" if holds is None else "holds" if holds else "**fails**"
+        print(f"| {what} | {published} | {measured} | {verdict} |")
+    sys.exit(0 if all(claim.holds is None or claim.holds for claim in claims) else 1)
