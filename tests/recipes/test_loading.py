@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import pytest
+import torch
 
 from interp import InterpError
 from interp.options import parse_assignments
 from interp.recipes.catalog import builtin_recipes
 from interp.recipes.loading import load_recipe
 from interp.recipes.schema import parse_recipe
+from interp.training.trainer import Trainer
 
 
 @pytest.mark.parametrize("name", builtin_recipes())
@@ -48,3 +52,12 @@ def test_bad_files_and_names(tmp_path):
         load_recipe(tmp_path / "mine.toml")
     with pytest.raises(InterpError, match="Did you mean markov"):
         load_recipe("markof")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[2].glob("models/*.toml")), ids=lambda path: path.stem
+)
+def test_every_published_setting_takes_a_step(path):
+    trainer = Trainer(load_recipe(path, {"record.test_every": 7}), torch.device("cpu"))
+    trainer.update(1, trainer.evaluate(1)[0])
+    assert trainer.evaluate(2)[0].isfinite()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from interp.probes import ngram_strategy, strategy_kl
 from interp.recipes.building import build, seeded
 from interp.recipes.loading import load_recipe
 from interp.tasks.markov import sample_contexts, stationary
@@ -50,3 +51,31 @@ def test_the_markov_truth_is_the_distribution_of_the_next_token():
     assert surprise.item() == pytest.approx(
         torch.special.entr(task.truth).sum(1).mean().item(), abs=0.07
     )
+
+
+@pytest.mark.parametrize(
+    ("prior", "informative"),
+    [("doubly-stochastic", False), ("identical-rows", True), ("mixed", True)],
+)
+def test_unigrams_help_only_where_rows_are_alike(prior, informative):
+    task, _ = build(
+        load_recipe("markov", {"task.symbols": 4, "task.prior": prior, "task.length": 400})
+    )
+    gain = strategy_kl(torch.zeros(256, 4), task.truth) - strategy_kl(
+        ngram_strategy(task.probe.inputs, 4, 1).log(), task.truth
+    )
+    assert (gain > 0.05) if informative else (gain < 0.005)
+
+
+def test_the_test_prior_may_differ():
+    ours, _ = build(
+        load_recipe("markov", {"task.prior": "identical-rows", "task.test_prior": "dirichlet"})
+    )
+    assert torch.equal(ours.truth, build(load_recipe("markov"))[0].truth)
+
+
+def test_repeats_have_distinct_tokens_and_many_periods():
+    rows = build(load_recipe("repeats"))[0].probe.labels.tolist()
+    periods = [len(set(row)) for row in rows]
+    assert all(row[period:] == row[:-period] for row, period in zip(rows, periods, strict=True))
+    assert set(periods) <= set(range(4, 17)) and len(set(periods)) > 8

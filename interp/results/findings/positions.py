@@ -11,7 +11,7 @@ from interp.results.nodes import Curve, dataset, each_head
 from interp.results.transitions import largest_change
 
 _LEAST_SCORE = 0.1
-_LEAST_AGREEMENT = 0.8  # 10 of the 12 terms
+_LEAST_AGREEMENT = 0.9  # 11 of 12 terms; neighbours share a point, so noise often gives 10
 
 
 def findings(results: xr.DataTree) -> Iterator[Finding]:
@@ -40,11 +40,13 @@ def _zigzag(results: xr.DataTree, node: xr.Dataset) -> Iterator[Finding]:
     agreement = float(dict(each_head(node["agreement"]))[head][at])
     first, last = curve.values[0], curve.values[-1]
     rise = largest_change(curve, int(np.sign(peak))) if abs(first) < abs(peak) / 2 else None
-    course = f"{first:z.2f} -> {peak:.2f}" if rise else f"{peak:.2f}"
+    form = "z.2f" if abs(peak) >= 0.1 else "z.4f"
+    subject = f"Head {head}" if node.attrs["feeds"] == "softmax" else "The vector over offsets"
+    course = f"{first:{form}} -> {peak:{form}}" if rise else f"{peak:{form}}"
     if abs(last - peak) > 0.2 * abs(peak):
-        course += f" at {at_step(results, int(claimed['step'][at]))}, and {last:z.2f} at the end"
+        course += f" at {at_step(results, int(claimed['step'][at]))}, and {last:{form}} at the end"
     text = (
-        f"Head {head} {'comes to favour' if rise else 'favours'} {'odd' if peak > 0 else 'even'} "
+        f"{subject} {'comes to favour' if rise else 'favours'} {'odd' if peak > 0 else 'even'} "
         f"offsets{between(results, rise)} (even_odd {course}; {round(12 * agreement)} of 12 terms agree)."
     )
     values = {"head": head, "first": first, "peak": peak, "last": last, "agreement": agreement}
