@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint verify install
+.PHONY: demo test lint verify analyses bench install
 
 demo: $(INSTALLED)
 	@$(BIN)/interp demo
@@ -20,6 +20,13 @@ lint: $(INSTALLED)
 # Acceptance checks that take too long for every commit: many seeds, many kills, a fresh install.
 verify: $(INSTALLED)
 	$(BIN)/pytest -m slow -n 2 -rP tests
+
+analyses: $(INSTALLED)
+	$(BIN)/python analyses/max_margin.py
+	$(BIN)/python analyses/induction_heads.py
+
+bench: $(INSTALLED)
+	for script in benchmarks/*.py; do $(BIN)/python $$script || exit; done
 
 install: $(INSTALLED)
 

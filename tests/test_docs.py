@@ -1,0 +1,59 @@
+"""The examples in the docs run, and the docs name everything that is public."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import interp
+from interp.passes.catalog import PASSES
+from interp.recipes.catalog import builtin_recipes
+from interp.recipes.loading import load_recipe
+from interp.recipes.schema import MODELS, TASKS, RecordConfig, TrainConfig
+from tests.helpers import randn
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_examples_run(tmp_path, monkeypatch):
+    pytest.importorskip("transformer_lens")
+    monkeypatch.chdir(tmp_path)
+    names = {
+        "model": torch.nn.Linear(2, 1),
+        "loss_of": lambda model: 1.0,
+        "update": lambda *_: None,
+        "W": randn(3, 7),
+    }
+    for page in (
+        "README.md",
+        *(f"docs/{name}.md" for name in ("usage", "own-checkpoints", "groups", "transformers")),
+    ):
+        for code in blocks(page, "python"):
+            exec(code, names)
+    assert "zeros" in names["results"].children and names["score"].shape == (2, 1)
+    Path("mine.toml").write_text(blocks("docs/recipes.md", "toml")[0])
+    assert load_recipe("mine.toml").task.group == "D6"
+
+
+def test_every_probe_pass_recipe_and_key_is_documented():
+    probes, recipes = (
+        (ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("probes", "recipes")
+    )
+    functions = [name for name in interp.probes.__all__ if name.islower()]
+    assert [name for name in (*functions, *PASSES) if f"`{name}`" not in probes] == []
+    keys = [
+        key
+        for kind in (*TASKS.values(), *MODELS.values(), TrainConfig, RecordConfig)
+        for key in kind.model_fields
+    ]
+    assert [
+        name
+        for name in (*builtin_recipes(), *TASKS, *MODELS, *keys)
+        if not re.search(rf"[`.]{name}\b", recipes)
+    ] == []
