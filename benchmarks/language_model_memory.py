@@ -58,9 +58,8 @@ def main() -> None:
             analyse(source, Path(folder, str(n)), n) for n in COUNTS
         )
     print(f"peak memory: {few_gb:.2f} GB and {many_gb:.2f} GB, a ratio of {many_gb / few_gb:.2f}")
-    print(
-        f"time: {few_s:.0f} s and {many_s:.0f} s, or {(many_s - few_s) / (COUNTS[1] - COUNTS[0]):.1f} s a checkpoint"
-    )
+    each = (many_s - few_s) / (COUNTS[1] - COUNTS[0])
+    print(f"time: {few_s:.0f} s and {many_s:.0f} s, or {each:.1f} s a checkpoint")
 
 
 if __name__ == "__main__":

@@ -60,9 +60,8 @@ def main() -> None:
     ]
     np.testing.assert_allclose(np.stack(measured, -1), expected, rtol=1e-4)
     size = sum(w.numel() for w in state.values())
-    print(
-        f"{size:,} parameters: {ours / CHECKPOINTS:.1f} s a checkpoint, {theirs / ours:.2f} times the baseline's speed"
-    )
+    print(f"{size:,} parameters: {ours / CHECKPOINTS:.1f} s a checkpoint")
+    print(f"{theirs / ours:.2f} times the baseline's speed")
 
 
 if __name__ == "__main__":

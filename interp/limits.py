@@ -14,6 +14,7 @@ EXPRESSION_CHARACTERS = 1_000
 EXPRESSION_OPERATIONS = 100
 NESTING = 16
 PARAMETERS = 500_000_000
+ACTIVATIONS = 2_000_000_000
 STEP = 2**53  # the largest range in which a report's JavaScript counts exactly
 
 

@@ -215,7 +215,8 @@ def _scalar(name: object, value: Any) -> float | Tensor:
         raise InputError(f"a metric cannot be called {name!r}. Give it another name.")
     if isinstance(value, Tensor):
         if value.numel() == 1 and not value.is_complex():
-            return value.detach().reshape(()).clone()
+            # Reading a CPU tensor waits for nothing, and thousands of tiny ones fragment the heap.
+            return float(value.item()) if value.is_cpu else value.detach().reshape(()).clone()
         given = f"a tensor of shape {list(value.shape)}"
     else:
         given = f"{value!r:.60}"

@@ -148,6 +148,8 @@ class Anatomy:
     """Learned absolute positions, as `[feature, position]`."""
     ngram: int | None = None
     """The highest order of counting strategy that the task rewards."""
+    notes: tuple[str, ...] = ()
+    """What was assumed, for the user to check."""
     key: str | None = None
     """Equal only for anatomies that compute the same. None keeps results out of the cache."""
 

@@ -110,7 +110,7 @@ def analyze(
         options={"device": str(where), **hints.describe(), **{k: v for k, v in given.items() if v}},
         anatomy=known.describe(),
         recipe=dict(history.recipe) if history.recipe else None,
-        notes=history.notes,
+        notes=[*history.notes, *known.notes],
         faults=[fault._asdict() for fault in faults],
         versions=library_versions(),
     ).to_attrs()

@@ -8,6 +8,7 @@ from interp.models.anatomy import Anatomy
 from interp.passes.base import lacks_model
 from interp.passes.blocks import Checkpoints
 
+LARGEST_GRID = 720  # the logits on all its pairs take 1.5 GB
 _LARGEST_ORDER = 360  # its logits take 370 MB in float64
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
-from interp.passes.grid import labels_of
+from interp.passes.grid import LARGEST_GRID, labels_of
 from interp.probes.margin import (
     normalized_margin,
     optimal_margin,
@@ -25,6 +25,8 @@ class Margin(Pass):
     outputs = ("logits",)
 
     def lacks(self, anatomy: Anatomy) -> str | None:
+        if anatomy.group and anatomy.group.order > LARGEST_GRID:
+            return f"a group of at most {LARGEST_GRID} elements"
         need = "a homogeneous network (from a recipe, or `activation` in --anatomy)"
         labelled = anatomy.data and (anatomy.data.is_grid or anatomy.data.labels is not None)
         return lacks_model(anatomy, "logits", need) if anatomy.homogeneous and labelled else need
@@ -59,7 +61,7 @@ def _optimum(anatomy: Anatomy, width: int) -> float | str:
     """The optimum, or why no theorem gives it."""
     network, data, group = anatomy.homogeneous, anatomy.data, anatomy.group
     assert network is not None and data is not None
-    whole = data.is_grid or len(data.inputs.unique(dim=0)) == 2 ** data.inputs.shape[-1]
+    whole = data.is_grid if group else len(data.inputs.unique(dim=0)) == 2 ** data.inputs.shape[-1]
     if not whole or (data.train_mask is not None and not data.train_mask.all()):
         return "the theorems are for training on all of the data"
     if group is None:

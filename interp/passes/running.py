@@ -16,10 +16,10 @@ from interp.models.lens.layout import Layout
 from interp.models.lens.runner import LensRunner, UnknownError, boot, bridge_config
 from interp.models.pairs import PairModel, all_pairs, one_layer_anatomy, onto_grid
 from interp.models.user_module import ModuleRunner, build_module
+from interp.passes.grid import LARGEST_GRID
 from interp.passes.user_data import load_data
 from interp.tasks.repeats import repeated_tokens
 
-_LARGEST_GRID = 720
 _PERIOD, _SHORTEST_PERIOD = 50, 4
 
 
@@ -37,8 +37,25 @@ def with_model(
     if hints.model is not None:
         # The model's code may change between analyses, so nothing measured with it is cached.
         anatomy = replace(anatomy, key=None)
-    if anatomy.group and anatomy.group.order <= _LARGEST_GRID:
+    elif isinstance(runner, LensRunner) and "attention_dir" not in history.config:
+        anatomy = _noting(
+            anatomy,
+            "With no saved config, the model is run with TransformerLens's default settings.",
+        )
+    if anatomy.group and anatomy.group.order <= LARGEST_GRID:
         grid = onto_grid(data, anatomy.group) if data else _default_grid(anatomy, runner)
+        if grid and data and data.train_mask is None and grid[0].train_mask is not None:
+            anatomy = _noting(anatomy, "The pairs in --data are taken to be the training set.")
+        if grid and runner and not data:
+            form = (
+                "two one-hot vectors"
+                if grid[2]
+                else f"the tokens {' '.join(['a', 'b', *map(str, grid[1])])}"
+            )
+            anatomy = _noting(
+                anatomy,
+                f"The model is given each pair as {form}. If it takes another form, give --data.",
+            )
         if grid and runner:
             model = PairModel(runner, anatomy.group.order, *grid[1:])
             return model.anatomy(replace(anatomy, data=grid[0], own_data=data is not None))
@@ -62,6 +79,10 @@ def with_model(
         data=examples,
         own_data=data is not None,
     )
+
+
+def _noting(anatomy: Anatomy, note: str) -> Anatomy:
+    return replace(anatomy, notes=(*anatomy.notes, note))
 
 
 def _runner(history: History, hints: Hints) -> ModuleRunner | None:

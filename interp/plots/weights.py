@@ -9,8 +9,6 @@ from interp.plots import drawing, style
 from interp.plots.panel import Panel, Track
 from interp.results.nodes import dataset
 
-_MOST_MATRICES = 6
-
 
 def panels(results: xr.DataTree) -> Iterator[Panel]:
     node, unit = dataset(results, "weights"), results.attrs["unit"]
@@ -19,9 +17,11 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         "movement": f"Each tensor's distance from where it was at {unit} {node.attrs['first_step']:,}.",
         "speed": f"Each tensor's distance from the checkpoint before, per {unit}.",
     }
-    # A tensor has one colour in all panels. Those that move furthest are named.
+    # A tensor has one colour in all panels. The matrices that move furthest are named.
     moved = node["movement"].isel(step=-1).fillna(0)
     ranked = [str(name) for name in moved.sortby(-moved)["tensor"].to_numpy()]
+    matrices = set(node["matrix"].to_numpy().tolist()) if "matrix" in node.coords else set()
+    ranked.sort(key=lambda name: name not in matrices)
     for key, caption in captions.items():
         series = node[key].where(node[key] > 0) if key == "speed" else node[key]
         logarithmic = drawing.spans_decades(series.to_numpy()[np.isfinite(series.to_numpy())])
@@ -39,12 +39,11 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
 
 
 def _singular_values(node: xr.Dataset, ranked: list[str]) -> Panel:
-    shown = [name for name in ranked if name in node["matrix"]][:_MOST_MATRICES]
+    shown = [name for name in ranked if name in node["matrix"]][: drawing.MOST_NAMED]
     steps, values = drawing.frames(node["singular_values"].sel(matrix=shown))
     figure = drawing.view_figure("place", "singular value", range=[0, drawing.padded(values)[1]])
-    for name in shown:
-        index = ranked.index(name)
-        line = style.series_line(index) if index < drawing.MOST_NAMED else {"color": style.FAINT}
+    for index, name in enumerate(shown):
+        line = style.series_line(index)
         places = list(range(1, values.shape[-1] + 1))
         figure.add_scatter(
             x=places, name=style.label(name), mode="lines+markers", line=line, showlegend=True

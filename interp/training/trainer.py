@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from interp import limits
 from interp.errors import InputError
 from interp.probes.margin import accuracy
 from interp.recipes.building import build, seeded
@@ -19,6 +20,7 @@ class Trainer:
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.device = recipe, device
         self.task, self.model = build(recipe, device)
+        self._refuse_huge_batches()
         self.generator = seeded(recipe.seed, "batches", device)
         self.optimizer = self._optimizer()
         self._loss = LOSSES[recipe.train.loss]
@@ -46,6 +48,14 @@ class Trainer:
         self.optimizer.zero_grad()
         (loss + self._penalty() if self.recipe.train.penalty else loss).backward()
         self.optimizer.step()
+
+    def _refuse_huge_batches(self) -> None:
+        task, size = self.task, self.recipe.train.batch_size
+        whole = 0 if task.train_mask is None else int(task.train_mask.sum())
+        rows = max(size or whole, len(task.test.labels) if task.test else 0)
+        widest = max(task.length, *(max(each.shape) for each in self.model.parameters()))
+        what = "one layer's output for the training batch or the test set"
+        limits.require_at_most(what, rows * task.length * widest, limits.ACTIVATIONS, "numbers")
 
     def _scores(self, split: str, batch: Batch) -> dict[str, Tensor]:
         logits = self.model(batch.inputs)

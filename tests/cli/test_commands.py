@@ -59,6 +59,8 @@ def test_list_names_recipes_passes_and_groups(cli):
         ("train", "cyclic", "--device", "cuda:99"),
         ("train", "cyclic", "--set", "record.schedule=often"),
         ("train", "parity", "--set", "train.penalty=1"),
+        ("train", "symmetric", "--set", "task.group=S6", "--set", "model.width=9000"),
+        ("train", "cyclic", "--set", "task.group=S8"),
         ("analyze", "nowhere"),
         ("analyze", "."),
         ("info", "nowhere"),

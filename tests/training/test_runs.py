@@ -7,7 +7,7 @@ import interp
 from interp import InterpError
 from interp.history import pending
 from interp.recipes.building import build
-from interp.recipes.catalog import SHOWCASES
+from interp.recipes.catalog import builtin_recipes
 from interp.recipes.loading import load_recipe
 from interp.training.runs import run_recipe
 from interp.training.trainer import Trainer
@@ -85,7 +85,7 @@ def test_a_diverged_run_stops_and_its_history_is_analysed(tmp_path):
     assert "diverge to NaN" in interp.write_report(results, tmp_path / "r.html").read_text()
 
 
-@pytest.mark.parametrize("name", SHOWCASES)
+@pytest.mark.parametrize("name", [name for name in builtin_recipes() if name != "grokking"])
 def test_a_step_makes_its_data_on_the_device_and_never_reads_it_back(name):
     # A meta tensor has no values, so any wait for the device raises.
     trainer = Trainer(load_recipe(name), torch.device("meta"))
