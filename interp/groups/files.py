@@ -17,7 +17,8 @@ from interp.groups.group import Group
 from interp.textfiles import read_text, require_file
 
 Rows = list[list[str]]
-_WHOLE = re.compile(r"[0-9]{1,9}([.,]0*)?|[0-9]\.[0-9]+e\+0[0-4]", re.IGNORECASE)
+_COMMENT = re.compile(r"sep=|```|#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #REF!
+_WHOLE = re.compile(r"[0-9]{1,9}([.,]0*)?|[0-9]([.,][0-9]+)?e\+0[0-4]", re.IGNORECASE)
 
 
 def read_group(path: Path) -> Group:
@@ -31,9 +32,7 @@ def read_group(path: Path) -> Group:
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
             return _from_json(json.loads(text), path.stem)
         lines = [line.strip(" ") for line in text.split("\n")]
-        lines = [
-            line for line in lines if line.strip(",;\t") and not line.startswith(("#", "sep="))
-        ]
+        lines = [line for line in lines if line.strip(",;\t") and not _COMMENT.match(line)]
         if any(re.search(r"\(\s*\)|[0-9]\)\s*\([0-9]", line) for line in lines):
             return from_permutations(_from_cycles(lines), path.stem)
         return _from_rows(_cells(lines), path.stem)
@@ -97,37 +96,50 @@ def _cells(lines: Sequence[str]) -> Rows:
 
 def _from_rows(rows: Rows, name: str) -> Group:
     limits.require_at_most("the file", len(rows) - 5, limits.GROUP_ORDER, "rows")
-    width = len(rows[-1])
-    while len(rows) > 2 and (
-        len(rows[0]) < max(width - 1, 2)
-        or (
-            _is_numeric(rows[-1])
-            and not _is_numeric(rows[0][1:])
-            and len(rows[0]) not in (width - 1, width)
-        )
-    ):
-        rows = rows[1:]  # a title
-    header, body = rows[0], rows[1:]
-    if any(len(row) != width for row in body) or len(header) not in (width - 1, width):
-        number, odd = next(
-            (n, row)
-            for n, row in enumerate(rows, 1)
-            if len(row) != width and (n > 1 or len(row) != width - 1)
-        )
-        raise InputError(f"row {number} has {len(odd)} entries, and the last has {width}.")
+    rows = _without_titles(rows)
+    if len(rows) < 2:
+        raise InputError("a group needs two or more rows.")
+    header, body, width = rows[0], rows[1:], len(rows[-1])
+    for number, row in enumerate(rows, 1):
+        if len(row) != width and (number > 1 or len(row) != width - 1):
+            raise InputError(f"row {number} has {len(row)} entries, and the last has {width}.")
+    has_words = not _is_numeric([cell for row in body for cell in row])
+    has_corner = len(rows) == width and header[0] not in rows[-1]
     if len(header) < width or (
-        len(rows) == width
-        and header[0] not in rows[-1]
-        and set(header[1:]) == {row[0] for row in body}
+        has_corner and (has_words or set(header[1:]) == {row[0] for row in body})
     ):
-        return _labelled(header[1 - width :], body, name)
-    if not _is_numeric([cell for row in body for cell in row]) and len(body) == width:
+        try:
+            return _labelled(header[1 - width :], body, name)
+        except InputError as error:
+            raise InputError(
+                f"{error} Its first row, from {header[0]!r}, is read as labels."
+            ) from None
+    if has_words and len(body) == width:
         return _labelled(
             header, [[label, *row] for label, row in zip(header, body, strict=True)], name
         )
-    if not _is_numeric(header) or (len(body) == width and header in body):
-        rows = body  # column names
+    if not any(_is_numeric([cell]) for cell in header) or (len(body) == width and header in body):
+        rows = _in_column_order(header, body)
     return _table(rows, name) if len(rows) == width else from_permutations(_numbered(rows)[0], name)
+
+
+def _without_titles(rows: Rows) -> Rows:
+    """A title is too short for a row or a header, or is words of any other length above numbers."""
+    width, numeric = len(rows[-1]), _is_numeric(rows[-1])
+    for start, row in enumerate(rows[:-2]):
+        fits = len(row) in (width - 1, width)
+        if len(row) >= max(width - 1, 2) and (fits or not numeric or _is_numeric(row[1:])):
+            return rows[start:]
+    return rows[-2:]
+
+
+def _in_column_order(header: Sequence[str], body: Rows) -> Rows:
+    """The rows below column names. Names that are numbered, as `p0` and `p1` are, give the order."""
+    places = [re.findall("[0-9]{1,9}", name) for name in header]
+    if not all(len(found) == 1 for found in places):
+        return body
+    order = sorted(range(len(header)), key=lambda column: int(places[column][0]))
+    return [[row[column] for column in order] for row in body]
 
 
 def _table(rows: Rows, name: str) -> Group:

@@ -190,6 +190,7 @@ FILES = {
     "table.json": json.dumps(S3),
     "named.json": json.dumps({"elements": WORDS, "table": [row[1:] for row in NAMED]}),
     "permutations.csv": lines(lexicographic(3)),
+    "named columns.csv": lines([["p2", "p1", "p0"], *lexicographic(3)[:, ::-1]]),
     "tuples.txt": "".join(f"{tuple(row)}\n" for row in lexicographic(3).tolist()),
     "permutations.json": json.dumps({"permutations": (lexicographic(3) + 1).tolist()}),
     "cycles.txt": "()\n(2 3)\n(1 2)\n(1 2 3)\n(1 3 2)\n(1,3)\n",
