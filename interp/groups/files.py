@@ -186,8 +186,11 @@ def _from_cycles(lines: Sequence[str]) -> list[list[int]]:
     for line in lines:
         if not re.fullmatch(r"(\([0-9, ]*\)\s*)+,?", line):
             raise InputError(f"{line[:40]!r} is not in cycle notation, as the other lines are.")
+    digits = (
+        "[0-9]+" if any(re.search("[0-9][, ]+[0-9]", line) for line in lines) else "[0-9]"
+    )  # as in (123)
     elements = [
-        [list(map(int, re.findall("[0-9]+", cycle))) for cycle in line.split(")")] for line in lines
+        [list(map(int, re.findall(digits, cycle))) for cycle in line.split(")")] for line in lines
     ]
     points = sorted({point for cycles in elements for cycle in cycles for point in cycle})
     limits.require_at_most(

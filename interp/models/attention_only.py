@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from interp.models.anatomy import Activations, Anatomy
-from interp.models.base import Model, ModelConfig, Sizes, normal
+from interp.models.base import Model, ModelConfig, Sizes, normal, require_context
 from interp.models.lens.layout import Layout
 
 
@@ -91,7 +91,7 @@ class AttentionOnly(Model):
         self, config: AttentionOnlyConfig, sizes: Sizes, generator: torch.Generator
     ) -> None:
         super().__init__()
-        self.config, d_model = config, config.d_model
+        self.config, self.length, d_model = config, sizes.length, config.d_model
         self.embed = nn.ParameterDict({"W_E": normal(generator, sizes.features, d_model, std=1)})
         self.hook_embed = Tap()
         if config.positions == "absolute":
@@ -134,6 +134,7 @@ class AttentionOnly(Model):
         )
 
     def _run(self, tokens: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        require_context(tokens, self.length)
         stream = self.hook_embed(nn.functional.embedding(tokens, self.embed["W_E"]))
         if self.config.positions == "absolute":
             table = self.pos_embed["W_pos"][: tokens.shape[1]]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from interp import limits
+from interp.errors import InputError
 from interp.models.anatomy import Activations, Anatomy, State
 from interp.options import Options
 
@@ -49,6 +50,14 @@ class ModelConfig(Options, ABC):
     @abstractmethod
     def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
         """Initialise on the CPU from `generator` alone, leaving torch's global state as it is."""
+
+
+def require_context(tokens: Tensor, length: int) -> None:
+    """Refuse anything but sequences that fit a model's context."""
+    if tokens.ndim != 2 or tokens.shape[1] > length:
+        raise InputError(
+            f"tokens must be [sequence, at most {length} positions], got {list(tokens.shape)}."
+        )
 
 
 def normal(generator: torch.Generator, *shape: int, std: float) -> nn.Parameter:

@@ -144,22 +144,29 @@ class CausalLMRunner(ModuleRunner):
 
     def __call__(self, state: State, inputs: Tensor) -> Activations:
         self.load(state)
+        return self.trace(inputs)
+
+    @torch.no_grad()
+    def trace(self, inputs: Tensor) -> Activations:
+        """Run the weights that are loaded."""
         with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
             output = self.module(inputs, output_attentions=True, use_cache=False)
-        if not output.attentions or any(each is None for each in output.attentions):
-            raise InputError(
-                "the model returns no attention. Choose passes that need none, with --pass."
-            )
-        return Activations(output.logits, attention=torch.stack(output.attentions, 1))
+        patterns: Any = getattr(output, "attentions", None) or [None]
+        square = (inputs.shape[-1],) * 2
+        if (
+            len({getattr(each, "shape", ()) for each in patterns}) > 1
+            or getattr(patterns[0], "shape", ())[2:] != square
+        ):
+            raise InputError("the model does not return an attention pattern for each layer.")
+        return Activations(output.logits, attention=torch.stack(list(patterns), 1))
 
     def vocabulary(self) -> tuple[int, int, int]:
-        config = self._model.config
+        config = self._model.config.get_text_config()
         bos, size = getattr(config, "bos_token_id", None), int(config.vocab_size)
-        return (
-            size,
-            bos if isinstance(bos, int) and 0 <= bos < size else 0,
-            getattr(config, "max_position_embeddings", 2048),
+        context = getattr(config, "max_position_embeddings", None) or getattr(
+            config, "max_seq_len", None
         )
+        return size, bos if isinstance(bos, int) and 0 <= bos < size else 0, context or 2048
 
     def position_table(self) -> Weights | None:
         name = self._sources.get(f"{self._model.base_model_prefix}.wpe.weight")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.models.anatomy import Activations, Anatomy
-from interp.models.base import Model, ModelConfig, Sizes, blank
+from interp.models.base import Model, ModelConfig, Sizes, blank, require_context
 
 
 class MinimalConfig(ModelConfig):
@@ -28,6 +28,7 @@ class Minimal(Model):
         self.W = nn.Parameter(blank(sizes.features, sizes.features) + config.w_init)
 
     def trace(self, inputs: Tensor) -> Activations:
+        require_context(inputs, len(self.v))
         symbols = (inputs[..., None] == torch.arange(len(self.W), device=inputs.device)).to(
             self.W.dtype
         )

@@ -85,9 +85,8 @@ class ModuleRunner:
         self._hidden = None if hidden is None else parts[hidden]
         self.outputs = frozenset({"logits"} if hidden is None else {"logits", "hidden"})
         tables = [part for part in parts.values() if isinstance(part, nn.Embedding)]
-        tables = [
-            table for table in tables if table.num_embeddings > 3
-        ]  # not the positions of `a b =`
+        if len(tables) > 1:  # one may be for the positions of `a b =`
+            tables = [table for table in tables if table.num_embeddings > 3]
         self.embedding: nn.Module | None = tables[0] if len(tables) == 1 else None
         """The one embedding that all tokens go through, if there is one."""
 

@@ -4,6 +4,7 @@ from os import PathLike
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from interp.errors import InputError
@@ -68,10 +69,10 @@ def _with_hooks(model: AttentionOnly) -> nn.Module:
             self.setup()
 
         def forward(self, tokens: Tensor) -> Any:
-            return model(tokens if tokens.ndim == 2 else tokens[None])
+            return model(torch.atleast_2d(tokens))
 
-        def run_with_cache(self, *args: Any, **keywords: Any) -> Any:
-            logits, cache = super().run_with_cache(*args, **keywords)
+        def run_with_cache(self, tokens: Tensor, **keywords: Any) -> Any:
+            logits, cache = super().run_with_cache(torch.atleast_2d(tokens), **keywords)
             return logits, lens.ActivationCache(cache, self, not keywords.get("remove_batch_dim"))
 
     return Hooked()

@@ -11,9 +11,8 @@ from interp.models import axes
 from interp.models.anatomy import Anatomy
 from interp.models.expressions import Expression, Shape, parse_weights
 from interp.models.hints import Hints
-from interp.models.lens.layout import Layout
 from interp.passes.cache import digest
-from interp.passes.running import with_model
+from interp.passes.running import lens_layout, with_model
 from interp.recipes.building import anatomy_of, build
 from interp.recipes.schema import parse_recipe
 
@@ -47,7 +46,7 @@ def _with_weights(anatomy: Anatomy, history: History, hints: Hints, wants_bits: 
     if group is not None and (
         given or group.fingerprint != (anatomy.group and anatomy.group.fingerprint)
     ):
-        layout = None if given else Layout.detect(shapes)
+        layout = None if given else lens_layout(history, hints)
         if layout and layout.shape("embed")[0] - group.order in (0, 1):
             views = layout.neuron_views(group.order)
         else:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from torch import nn
+from torch import Tensor, nn
 
 from interp.errors import InputError
 from interp.history.base import History
-from interp.models.anatomy import Anatomy, Data
+from interp.history.configs import config_of
+from interp.models.anatomy import Activations, Anatomy, Data, State
 from interp.models.causal_lm import CausalLMRunner, build_causal_lm, is_causal_lm, looks_like_lm
 from interp.models.expressions import Shape
 from interp.models.hints import Hints
@@ -19,6 +20,7 @@ from interp.models.user_module import ModuleRunner, build_module
 from interp.passes.grid import LARGEST_GRID
 from interp.passes.user_data import load_data
 from interp.tasks.repeats import repeated_tokens
+from interp.usercode import blamed
 
 _PERIOD, _SHORTEST_PERIOD = 50, 4
 
@@ -29,7 +31,18 @@ def with_model(
     """Add a forward pass and its data, or note in `missing` what would make that possible."""
     data = None if hints.data is None else load_data(hints.data)
     if anatomy.forward and hints.model is None:  # from a recipe
-        return anatomy if data is None else replace(anatomy, data=data, own_data=True)
+        if data is None:
+            return anatomy
+        forward = anatomy.forward
+
+        def on_their_data(state: State, inputs: Tensor) -> Activations:
+            with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
+                return forward(state, inputs)
+
+        grid = onto_grid(data, anatomy.group) if anatomy.group else None
+        return replace(
+            anatomy, forward=on_their_data, data=grid[0] if grid else data, own_data=True
+        )
     try:
         runner = _runner(history, hints)
     except UnknownError as unknown:
@@ -42,8 +55,8 @@ def with_model(
             anatomy,
             "With no saved config, the model is run with TransformerLens's default settings.",
         )
-    if anatomy.group and anatomy.group.order <= LARGEST_GRID:
-        grid = onto_grid(data, anatomy.group) if data else _default_grid(anatomy, runner)
+    if (group := anatomy.group) and group.order <= LARGEST_GRID:
+        grid = onto_grid(data, group) if data else _default_grid(anatomy, runner)
         if grid and data and data.train_mask is None and grid[0].train_mask is not None:
             anatomy = _noting(anatomy, "The pairs in --data are taken to be the training set.")
         if grid and runner and not data:
@@ -57,7 +70,7 @@ def with_model(
                 f"The model is given each pair as {form}. If it takes another form, give --data.",
             )
         if grid and runner:
-            model = PairModel(runner, anatomy.group.order, *grid[1:])
+            model = PairModel(runner, group.order, *grid[1:])
             return model.anatomy(replace(anatomy, data=grid[0], own_data=data is not None))
         if grid and hints.facts.activation:
             anatomy = replace(anatomy, data=grid[0], own_data=data is not None)
@@ -68,8 +81,16 @@ def with_model(
         return anatomy
     if not (examples := data or anatomy.data or _repeated_tokens(runner, hints)):
         if hints.model is None:
-            return anatomy
+            return replace(
+                anatomy,
+                missing="--data, as the model is no language model of 5 tokens and 9 positions or more",
+            )
         raise InputError("--model needs --data: a .npz or .pt file with `inputs` and `labels`.")
+    if hints.model is None and data is None and isinstance(runner, CausalLMRunner):
+        try:  # an architecture that we have not met must not cost the user the other passes
+            runner.trace(examples.inputs[:1])
+        except InputError as error:
+            return replace(anatomy, missing=f"another model, as {str(error).rstrip('.')}")
     return replace(
         anatomy,
         forward=runner,
@@ -81,13 +102,22 @@ def with_model(
     )
 
 
+def lens_layout(history: History, hints: Hints) -> Layout | None:
+    """Where a TransformerLens model's parts are; None for any other model."""
+    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    if Layout.detect(shapes) is None:
+        return None
+    config = config_of(hints.model) or history.config
+    return Layout.detect(shapes, hints.facts.normalization or config.get("normalization_type"))
+
+
 def _noting(anatomy: Anatomy, note: str) -> Anatomy:
     return replace(anatomy, notes=(*anatomy.notes, note))
 
 
 def _runner(history: History, hints: Hints) -> ModuleRunner | None:
     shapes = {name: spec.shape for name, spec in history.tensors.items()}
-    layout = Layout.detect(shapes)
+    layout = lens_layout(history, hints)
     if hints.model is not None:
         module = build_module(hints.model)
         if layout and hasattr(module, "run_with_cache"):
@@ -110,9 +140,7 @@ def _runner(history: History, hints: Hints) -> ModuleRunner | None:
     try:
         return build()
     except InputError as error:
-        raise UnknownError(
-            f"your own model (--model), as in the one that we built {str(error).rstrip('.')}"
-        ) from None
+        raise UnknownError(f"your own model (--model), as {str(error).rstrip('.')}") from None
 
 
 def _repeated_tokens(runner: ModuleRunner, hints: Hints) -> Data | None:

@@ -60,6 +60,9 @@ def changes(curve: Curve, *, split: bool = True) -> list[Change]:
             if high > low:
                 levels = low + (high - low) * np.array([0.1, 0.5, 0.9])
                 onset, midpoint, end = _crossings(steps[span], fit, levels).tolist()
+                gap = np.searchsorted(steps, onset, "right")
+                if end <= steps[gap]:  # all within one interval, of which nothing more is known
+                    onset, end = float(steps[gap - 1]), float(steps[gap])
                 found.append(Change(onset, midpoint, end, float(sign * low), float(sign * high)))
     return found
 

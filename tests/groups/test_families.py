@@ -191,6 +191,7 @@ FILES = {
     "named.json": json.dumps({"elements": WORDS, "table": [row[1:] for row in NAMED]}),
     "permutations.csv": lines(lexicographic(3)),
     "named columns.csv": lines([["p2", "p1", "p0"], *lexicographic(3)[:, ::-1]]),
+    "compact cycles.txt": "()\n(23)\n(12)\n(123)\n(132)\n(13)\n",
     "tuples.txt": "".join(f"{tuple(row)}\n" for row in lexicographic(3).tolist()),
     "permutations.json": json.dumps({"permutations": (lexicographic(3) + 1).tolist()}),
     "cycles.txt": "()\n(2 3)\n(1 2)\n(1 2 3)\n(1 3 2)\n(1,3)\n",

@@ -179,3 +179,10 @@ def test_a_users_module_with_a_training_set_in_any_order(tmp_path, join, symmetr
     assert results["evaluation/train_cross_entropy"].item() == pytest.approx(loss)
     assert results["progress/gradient_symmetricity"].item() == pytest.approx(symmetricity)
     assert results["activations/share"].shape == (1, 12, 4)
+
+
+@pytest.mark.parametrize("name", ["C2xC2", "C3", "C6"])
+def test_tiny_groups_whose_shuffles_keep_the_purity(tmp_path, name):
+    settings = {"task.group": name, "model.width": 24, "train.steps": 200, "record.schedule": 100}
+    results = interp.analyze(interp.train("cyclic", out=tmp_path, overrides=settings))
+    assert found(results, "purity") and not found(results, "at_chance")

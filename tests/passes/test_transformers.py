@@ -67,6 +67,11 @@ def test_our_checkpoints_open_with_the_usual_hooks(tmp_path, positions):
     model, tokens = interp.hooked_model(history, 0), task.probe.inputs
     logits, cache = model.run_with_cache(tokens)
     torch.testing.assert_close(logits, plain(tokens))
+    assert model.run_with_cache(tokens[0], remove_batch_dim=True)[1]["pattern", 0].shape == (
+        2,
+        64,
+        64,
+    )
     assert cache["q", 1].shape == cache["z", 0].shape == (256, 64, 2, 12)
     torch.testing.assert_close(cache["resid_post", 0], cache["resid_pre", 0] + cache["attn_out", 0])
     stored = interp.analyze(history, passes=["induction"])["induction/induction"][0]
@@ -220,3 +225,37 @@ def test_transformer_lens_state_dicts_are_scored_as_their_own_cache_is(tmp_path,
         interp.analyze(history)["induction/induction"][0], expected, atol=1e-6
     )
     torch.testing.assert_close(interp.hooked_model(history)(tokens), bridge(tokens))
+
+
+def test_a_norm_without_weights_is_folded_in_like_one_with_them(tmp_path):
+    pytest.importorskip("transformer_lens")
+    from interp.models.lens.runner import boot
+
+    sizes = {
+        "n_layers": 2,
+        "n_heads": 2,
+        "d_model": 8,
+        "d_head": 4,
+        "n_ctx": 21,
+        "d_vocab": 30,
+        "seed": 0,
+    }
+    weighted, plain = (
+        boot(sizes | {"attn_only": True, "normalization_type": kind}) for kind in ("LN", "LNPre")
+    )
+    plain.load_state_dict(
+        {name: value for name, value in weighted.state_dict().items() if "ln" not in name}
+    )
+    scores = [
+        interp.analyze(record(tmp_path / str(n), {0: model}), passes=["circuits"])[
+            "circuits/copying"
+        ]
+        for n, model in enumerate((weighted, plain))
+    ]
+    np.testing.assert_allclose(*scores, atol=1e-5)
+
+
+def test_a_model_without_attention_still_gets_the_weights_pass(tmp_path):
+    tiny("mamba").save_pretrained(tmp_path)
+    results = interp.analyze(tmp_path)
+    assert "weights" in results.children and "attention pattern" in results.attrs["skipped"]

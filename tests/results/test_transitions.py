@@ -44,3 +44,8 @@ def test_thinning_keeps_every_spike():
     steps, kept = envelope(Curve(np.arange(100_000), values))
     assert len(steps) < 2000
     assert steps[kept != 0].tolist() == [7, 54_321]
+
+
+def test_a_change_within_one_interval_is_not_placed_more_finely():
+    (change,) = changes(Curve(STEPS, 1.0 * (STEPS > 500)))
+    assert (change.onset, change.end) == (500, 510)

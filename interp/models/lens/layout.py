@@ -32,12 +32,14 @@ class Layout:
 
     shapes: Mapping[str, Shape]
     legacy: bool
+    centres: bool = False
+    """Whether norms that have no weights (LNPre) still subtract the mean."""
 
     @classmethod
-    def detect(cls, shapes: Mapping[str, Shape]) -> "Layout | None":
+    def detect(cls, shapes: Mapping[str, Shape], normalization: object = None) -> "Layout | None":
         """None for another model, also one that borrows the names but turns the matrices round."""
         for legacy in (True, False):
-            layout = cls(shapes, legacy)
+            layout = cls(shapes, legacy, normalization == "LNPre")
             embed, query, unembed = (layout.shape(part) for part in ("embed", "q", "unembed"))
             ranks = (len(embed), len(query), len(layout.shape("o")), len(unembed))
             if (
@@ -78,9 +80,10 @@ class Layout:
 
     def reading(self, state: State, part: str, layer: int, norm: str) -> Tensor:
         """A part with the norm before it folded in: its gain, and LayerNorm's centring."""
-        return folded(
+        matrix = folded(
             self.matrix(state, part, layer), *(state[name] for name in self.norm_keys(norm))
         )
+        return matrix - matrix.mean(-2, keepdim=True) if self.centres else matrix
 
     def neuron_views(self, order: int) -> dict[str, Weights]:
         """The embedding, and each MLP neuron's effective weights from and to the group's elements.
@@ -95,14 +98,13 @@ class Layout:
                 lambda s: s[self.key("embed")][:, :order].mT,
             )
         }
-        for layer in range(
-            self.layers if self.shape("in") and self.shape("v") == self.shape("q") else 0
-        ):
+        for layer in range(self.layers if self.shape("in") else 0):
             prefix = f"blocks.{layer}." if layer else ""
-            views |= {
-                f"{prefix}in": self._into(layer, order),
-                f"{prefix}out": self._out_of(layer, order),
-            }
+            if self.shape("v") == self.shape(
+                "q"
+            ):  # else the keys do not say which heads share values
+                views[f"{prefix}in"] = self._into(layer, order)
+            views[f"{prefix}out"] = self._out_of(layer, order)
         return views
 
     def heads(self, count: int) -> Heads:

@@ -21,13 +21,22 @@ from interp.results.nodes import Curve, dataset, labelled
 from interp.results.provenance import provenance
 from interp.results.transitions import largest_change
 
+_MANY_NEURONS = 6
+
 
 def is_structured(node: xr.Dataset) -> bool:
-    """Whether the last purity stands clear of what the same weights give in a shuffled order."""
+    """Whether the last purity stands clear of what the same weights give in a shuffled order.
+
+    In a tiny group most shuffles keep the structure, so many neurons far above Gaussian chance count too.
+    """
     purity, shuffled = float(node["weighted_purity"][-1]), node["shuffled_purity"].to_numpy()
-    # In a tiny group many shuffles keep the structure, so four deviations may lie above 1.
-    unlikely = purity > min(shuffled.mean() + 4 * shuffled.std(), 0.97)
-    return bool(unlikely and purity - shuffled.mean() > max(0.08 * (1 - shuffled.mean()), 0.01))
+    clear = max(4 * shuffled.std(), 0.08 * (1 - shuffled.mean()), 0.01)
+    norm = node["norm"].to_numpy()[-1].astype(float)
+    many = purity > 0 and (norm**2).sum() ** 2 / (norm**4).sum() >= _MANY_NEURONS
+    return bool(
+        purity > shuffled.mean() + clear
+        or (many and purity > (1 + float(node["chance_purity"])) / 2)
+    )
 
 
 def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
@@ -51,7 +60,7 @@ def findings(results: xr.DataTree, name: str) -> Iterator[Finding]:
                 yield from relation(f"{name}/{label}", node)
     if flat := [label for label in nodes if label not in structured]:
         yield _at_chance(
-            name, flat, nodes[flat[0]], everywhere=not structured and not _untrained(results)
+            name, flat, nodes[flat[0]], blame_order=not structured and _order_in_doubt(results)
         )
 
 
@@ -61,11 +70,14 @@ def _precedence(label: str, nodes: dict[str, xr.Dataset]) -> tuple[bool, float]:
     return not reads, -float(_final(nodes[label]).round(2))
 
 
-def _untrained(results: xr.DataTree) -> bool:
-    checkpoints = dataset(results, "checkpoints")
-    return provenance(results).dated and not (
-        checkpoints["step"][-1] > 0 and checkpoints["finite"][-1]
+def _order_in_doubt(results: xr.DataTree) -> bool:
+    """Not for our own recipes, a model that is accurate in this order, or one that is untrained."""
+    made, checkpoints = provenance(results), dataset(results, "checkpoints")
+    accurate = (
+        "progress" in results.children and float(dataset(results, "progress")["accuracy"]) >= 0.9
     )
+    trained = not made.dated or bool(checkpoints["step"][-1] > 0 and checkpoints["finite"][-1])
+    return trained and not accurate and (made.recipe is None or "group" in made.options)
 
 
 def _final(node: xr.Dataset) -> np.float64:
@@ -112,13 +124,13 @@ def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:
     return Finding(path, "in_use", text, values)
 
 
-def _at_chance(name: str, labels: list[str], node: xr.Dataset, *, everywhere: bool) -> Finding:
+def _at_chance(name: str, labels: list[str], node: xr.Dataset, *, blame_order: bool) -> Finding:
     purity, shuffled = float(_final(node)), float(node["shuffled_purity"].mean())
     text = (
         f"The spectrum of {listing(f'`{label}`' for label in labels)} is at or near chance (purity {purity:.2f}; "
         f"{shuffled:.2f} with the elements shuffled)."
     )
-    if everywhere:
+    if blame_order:
         text += (
             " If the model has learned the task, the likely cause is the order of the elements: "
             f"it numbers them differently from {node.attrs['group']}. Give its own order with --group."
