@@ -16,7 +16,14 @@ from reproduction import Claim, conclude, in_parallel, trained
 import interp
 
 SEEDS = (0, 1, 2)
-FOUR = {"task.symbols": 4, "task.test_prior": "dirichlet", "train.steps": 800}
+# Without a unigram signal, the showcase's tiny initial weights do not start to learn in this time.
+FOUR = {
+    "task.symbols": 4,
+    "task.test_prior": "dirichlet",
+    "train.steps": 600,
+    "train.lr": 3e-3,
+    "model.init_std": 0.02,
+}
 EXPERIMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     # Twice the batch, so that both arms see as many doubly stochastic chains a step.
     "mixed": ("markov", FOUR | {"task.prior": "mixed", "train.batch_size": 64}),
@@ -63,6 +70,8 @@ def measure(name: str, seed: int) -> Run:
         )
         return run | {"W": state["W"].numpy(), "v": state["v"][:6].numpy(), "agreement": agreement}
     scores = results["induction"]
+    looks_back = (scores["previous_token"][:, 0, 0] > 0.5).to_numpy()
+    run["formed"] = float(kl["step"][int(looks_back.argmax())]) if looks_back.any() else math.inf
     return run | {
         "first": halfway(scores["previous_token"][:, 0, 0]),
         "second": halfway(scores["induction"][:, -1, 0]),
@@ -78,7 +87,7 @@ def main() -> None:
     jobs = [(name, seed) for name in EXPERIMENTS for seed in SEEDS]
     runs = dict(zip(jobs, in_parallel(measure, jobs), strict=True))
     for seed in SEEDS:
-        runs["stochastic", seed]["mixed_from"] = runs["mixed", seed]["bigram_from"]
+        runs["stochastic", seed]["mixed_from"] = runs["mixed", seed]["formed"]
 
     def claim(
         name: str,
@@ -137,12 +146,12 @@ def main() -> None:
             ),
             claim(
                 "stochastic",
-                "the step of bigrams on 4 symbols, without and with unigram chains",
+                "when the previous-token head forms on 4 symbols, without and with unigram chains",
                 "later with them",
-                lambda run: f"{run['bigram_from']:.0f} and {run['mixed_from']:.0f}".replace(
+                lambda run: f"{run['formed']:.0f} and {run['mixed_from']:.0f}".replace(
                     "inf", "never"
                 ),
-                lambda run: run["bigram_from"] < run["mixed_from"],
+                lambda run: run["formed"] < run["mixed_from"],
             ),
             claim(
                 "minimal",
