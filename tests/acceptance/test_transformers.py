@@ -107,12 +107,14 @@ def test_grokking_on_4_of_5_seeds(tmp_path):
             int(curve["step"][np.argmax(curve.values > 0.99)]) if curve.max() > 0.99 else np.inf
             for curve in (history.metrics["train_accuracy"], history.metrics["test_accuracy"])
         )
+        best = float(history.metrics["test_accuracy"].max())
         node = interp.analyze(history, passes=["progress"], steps="even:2")["progress"]
         restricted, excluded, control = (
             node[f"{name}_loss"][-1].item() for name in ("restricted", "excluded", "control")
         )
         print(
-            f"seed {seed}: {seconds:.0f} s, fits at {fit}, generalises at {general}, {int(node['key'].sum())} key,",
+            f"seed {seed}: {seconds:.0f} s, fits at {fit}, generalises at {general},",
+            f"best {best:.3f}, {int(node['key'].sum())} key,",
             restricted,
             excluded,
             control,
