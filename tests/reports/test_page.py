@@ -31,7 +31,8 @@ def test_the_slider_drives_every_view_and_every_cursor(showcase, open_page, name
     assert views and all(views[key] != now for key, now in page.evaluate(VIEWS).items())
     assert set(page.locator("figure.view:not([hidden]) .at").all_inner_texts()) == {"at step 0"}
     moved = page.evaluate(CURSORS)
-    assert len(moved) == page.locator("figure.panel:not(.view):not([hidden])").count()
+    curves = "() => [...document.querySelectorAll('.plot')].filter((p) => p.layout?.meta === 'steps').length"
+    assert len(moved) == page.evaluate(curves) > 1
     assert len(set(moved)) == len(set(cursors)) == 1  # the axes line up
     assert moved[0] < cursors[0]
 
@@ -54,8 +55,10 @@ def test_play_keys_and_clicks_move_the_step(showcase, open_page):
     box = page.locator('figure[data-key="loss"] .nsewdrag').bounding_box()
     page.mouse.click(box["x"] + box["width"] * 0.2, box["y"] + 20)
     page.wait_for_url("**#step=140&*")
+    slide(page, 32)
     page.click("#play")
-    page.wait_for_selector("#step:text-is('step 180')")
+    page.wait_for_selector("#step:text-is('step 700')")  # it stays there, so polling cannot miss it
+    assert page.inner_text("#play") == "Play"
 
 
 def test_the_axis_switch_and_zoom_reach_every_curve(showcase, open_page):
