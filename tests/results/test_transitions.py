@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import xarray as xr
 
+from interp.results.findings.training import loss_drops
 from interp.results.nodes import Curve
 from interp.results.thinning import envelope
 from interp.results.transitions import changes, largest_change
@@ -49,3 +51,10 @@ def test_thinning_keeps_every_spike():
 def test_a_change_within_one_interval_is_not_placed_more_finely():
     (change,) = changes(Curve(STEPS, 1.0 * (STEPS > 500)))
     assert (change.onset, change.end) == (500, 510)
+
+
+def test_a_fall_that_only_undoes_a_spike_is_no_drop_in_the_loss():
+    loss = 1 + 0.4 * (sigmoid(500, 50) - sigmoid(800, 50)) - sigmoid(2500, 200)
+    metrics = xr.Dataset({"train_loss": ("step", loss)}, {"step": STEPS})
+    _, (drop,) = loss_drops(xr.DataTree.from_dict({"metrics": metrics}))
+    assert drop.midpoint == pytest.approx(2500, abs=10)

@@ -19,7 +19,14 @@ def loss_drops(results: xr.DataTree) -> tuple[str, list[Change]]:
     found = metric(results, "test_loss", "val_loss", "eval_loss", "train_loss", "loss", *losses)
     if found is None:
         return "loss", []
-    return _spoken(found[0]), [change for change in changes(found[1]) if change.size < 0]
+    name, (steps, values) = found[0], found[1]
+    # A fall that only undoes a spike is no learning: it must reach well below all that came before.
+    drops = [
+        change
+        for change in changes(found[1])
+        if change.size < 0 and values[steps <= change.onset].min() - change.after > -change.size / 4
+    ]
+    return _spoken(name), drops
 
 
 def _spoken(name: str) -> str:
