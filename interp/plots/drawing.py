@@ -189,7 +189,7 @@ def padded(*values: Any, margin: float = 0.05) -> list[float]:
 def y_scale(logarithmic: bool) -> dict[str, Any]:
     """The settings of a y axis."""
     if logarithmic:
-        return {"type": "log", "minorloglabels": "none", "nticks": 6, "tickformat": "~g"}
+        return {"type": "log", "nticks": 3, "tickformat": "~g"}
     return {"type": "linear"}
 
 
