@@ -14,8 +14,7 @@ from interp.models.axes import is_buffer
 from interp.models.expressions import Shape
 from interp.models.lens.layout import folded
 from interp.models.lens.runner import UnknownError, import_extra
-from interp.models.user_module import ModuleRunner, match_keys
-from interp.usercode import blamed
+from interp.models.user_module import ModuleRunner, match_keys, running_on
 
 
 class _Family(NamedTuple):
@@ -149,7 +148,7 @@ class CausalLMRunner(ModuleRunner):
     @torch.no_grad()
     def trace(self, inputs: Tensor) -> Activations:
         """Run the weights that are loaded."""
-        with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
+        with running_on(inputs):
             output = self.module(inputs, output_attentions=True, use_cache=False)
         patterns: Any = getattr(output, "attentions", None) or [None]
         square = (inputs.shape[-1],) * 2

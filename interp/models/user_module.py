@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
 import torch
@@ -119,7 +119,7 @@ class ModuleRunner:
 
     def logits(self, inputs: Tensor) -> Tensor:
         """Run the checkpoint that is loaded."""
-        with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
+        with running_on(inputs):
             return logits_in(
                 self.module(inputs.to(self._dtype) if inputs.is_floating_point() else inputs)
             )
@@ -130,6 +130,11 @@ class ModuleRunner:
         self._dtype = sample.dtype
         move(self.module, sample.device, sample.dtype)
         self.module.load_state_dict({name: state[source] for name, source in self._sources.items()})
+
+
+def running_on(inputs: Tensor) -> AbstractContextManager[None]:
+    """Turn a failure of the model on these inputs into one line."""
+    return blamed(f"running the model on inputs of shape {list(inputs.shape)}")
 
 
 def move(module: nn.Module, device: torch.device, dtype: torch.dtype = torch.float32) -> None:

@@ -125,23 +125,21 @@ class _Stream:
     _latest: Block | None = None
 
     def measure(self, steps: list[int], before: int | None) -> None:
-        todo = []
+        uncached = []
         for job, key in zip(self.jobs, self._keys(steps, before), strict=True):
             if self.cache and key and (stored := self.cache.load(job.analysis.name, key)):
                 job.chunks.append(stored)
             else:
-                todo.append((job, key, list[Series]()))
-        if not todo:
+                uncached.append((job, key, list[Series]()))
+        if not uncached:
             self._latest = None
             return
-        names, looks_back = (
-            _names([job for job, _, _ in todo]),
-            any(job.analysis.looks_back for job, _, _ in todo),
-        )
+        names = _names([job for job, _, _ in uncached])
+        looks_back = any(job.analysis.looks_back for job, _, _ in uncached)
         previous = self._previous(before, names) if looks_back else None
         for block in self.reader.blocks(steps, names, self.block_size):
             block.previous = previous
-            for job, _, parts in todo:
+            for job, _, parts in uncached:
                 if (sound := block.finite_part(job.checkpoints.names)).steps:
                     with _blamed(job.analysis):
                         parts.append(
@@ -149,7 +147,7 @@ class _Stream:
                         )
             self._latest = previous = block.last_row() if looks_back else None
             del block, sound  # freed before the next is read
-        for job, key, parts in todo:
+        for job, key, parts in uncached:
             job.chunks.append(Series.joined(parts))
             if self.cache and key:
                 self.cache.store(job.analysis.name, key, job.chunks[-1])

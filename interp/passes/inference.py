@@ -12,7 +12,7 @@ from interp.models.anatomy import Anatomy
 from interp.models.expressions import Expression, Shape, parse_weights
 from interp.models.hints import Hints
 from interp.passes.cache import digest
-from interp.passes.running import lens_layout, with_model
+from interp.passes.running import lens_layout, stored_shapes, with_model
 from interp.recipes.building import anatomy_of, build
 from interp.recipes.schema import parse_recipe
 
@@ -40,7 +40,7 @@ def learned_shapes(history: History) -> dict[str, Shape]:
 
 
 def _with_weights(anatomy: Anatomy, history: History, hints: Hints, wants_bits: bool) -> Anatomy:
-    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    shapes = stored_shapes(history)
     given = [parse_weights(spec, shapes) for spec in hints.weights]
     group = anatomy.group if hints.group is None else get_group(hints.group)
     if group is not None and (

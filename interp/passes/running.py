@@ -16,11 +16,10 @@ from interp.models.hints import Hints
 from interp.models.lens.layout import Layout
 from interp.models.lens.runner import LensRunner, UnknownError, boot, bridge_config
 from interp.models.pairs import PairModel, all_pairs, one_layer_anatomy, onto_grid
-from interp.models.user_module import ModuleRunner, build_module
+from interp.models.user_module import ModuleRunner, build_module, running_on
 from interp.passes.grid import LARGEST_GRID
 from interp.passes.user_data import load_data
 from interp.tasks.repeats import repeated_tokens
-from interp.usercode import blamed
 
 _PERIOD, _SHORTEST_PERIOD = 50, 4
 
@@ -36,7 +35,7 @@ def with_model(
         forward = anatomy.forward
 
         def on_their_data(state: State, inputs: Tensor) -> Activations:
-            with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
+            with running_on(inputs):
                 return forward(state, inputs)
 
         grid = onto_grid(data, anatomy.group) if anatomy.group else None
@@ -102,9 +101,14 @@ def with_model(
     )
 
 
+def stored_shapes(history: History) -> dict[str, Shape]:
+    """The shape of every tensor, buffers too."""
+    return {name: spec.shape for name, spec in history.tensors.items()}
+
+
 def lens_layout(history: History, hints: Hints) -> Layout | None:
     """Where a TransformerLens model's parts are; None for any other model."""
-    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    shapes = stored_shapes(history)
     if Layout.detect(shapes) is None:
         return None
     config = config_of(hints.model) or history.config
@@ -116,7 +120,7 @@ def _noting(anatomy: Anatomy, note: str) -> Anatomy:
 
 
 def _runner(history: History, hints: Hints) -> ModuleRunner | None:
-    shapes = {name: spec.shape for name, spec in history.tensors.items()}
+    shapes = stored_shapes(history)
     layout = lens_layout(history, hints)
     if hints.model is not None:
         module = build_module(hints.model)

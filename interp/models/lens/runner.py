@@ -13,7 +13,7 @@ from interp.errors import InputError, listing
 from interp.models.anatomy import Activations, Heads, State, Weights
 from interp.models.hints import Facts
 from interp.models.lens.layout import Layout
-from interp.models.user_module import ModuleRunner, match_keys
+from interp.models.user_module import ModuleRunner, match_keys, running_on
 from interp.usercode import blamed
 
 # What a saved config may settle that a state dict cannot.
@@ -159,7 +159,7 @@ class LensRunner(ModuleRunner):
             if kind in self.outputs
         }
         model: Any = self.module
-        with blamed(f"running the model on inputs of shape {list(inputs.shape)}"):
+        with running_on(inputs):
             logits, cache = model.run_with_cache(
                 inputs, names_filter=[n for row in names.values() for n in row]
             )
