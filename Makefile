@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+ANALYSES := $(filter-out %/reproduction.py,$(wildcard analyses/*.py))
 
 .PHONY: demo test lint verify analyses bench install
 
@@ -22,8 +23,7 @@ verify: $(INSTALLED)
 	$(BIN)/pytest -m slow -n 2 -rP tests
 
 analyses: $(INSTALLED)
-	$(BIN)/python analyses/max_margin.py
-	$(BIN)/python analyses/induction_heads.py
+	for script in $(ANALYSES); do $(BIN)/python $$script || exit; done
 
 bench: $(INSTALLED)
 	for script in benchmarks/*.py; do $(BIN)/python $$script || exit; done
@@ -34,5 +34,5 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet torch==2.13.0
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,lens]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,lens,cluster]'
 	touch $@

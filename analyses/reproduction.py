@@ -1,11 +1,13 @@
 """What the scripts here share: training in parallel, and printing published beside measured."""
 
+import json
 import multiprocessing
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +29,12 @@ def trained(recipe: str, overrides: Mapping[str, Any]) -> Iterator[interp.Histor
     """A run in a temporary folder."""
     with tempfile.TemporaryDirectory() as folder:
         yield interp.train(recipe, out=folder, overrides=overrides)
+
+
+def findings(folder: Path, kind: str) -> list[dict[str, Any]]:
+    """The values and the text of each finding of one kind, from a folder's `summary.json`."""
+    listed = json.loads((folder / "summary.json").read_text("utf-8"))["findings"]
+    return [each["values"] | {"text": each["text"]} for each in listed if each["kind"] == kind]
 
 
 def in_parallel(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:

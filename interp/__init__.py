@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from interp.passes.hooked import hooked_model
     from interp.reports.page import write_report
     from interp.results.store import open_results
+    from interp.training.rewinding import rewind
     from interp.training.runs import train
+    from interp.training.sweeps.running import sweep
 
 __version__ = VERSION
 __all__ = [
@@ -40,6 +42,8 @@ __all__ = [
     "open_results",
     "plots",
     "probes",
+    "rewind",
+    "sweep",
     "train",
     "write_report",
 ]
@@ -55,6 +59,8 @@ _HOMES = {
     "hooked_model": "passes.hooked",
     "open_history": "history.opening",
     "open_results": "results.store",
+    "rewind": "training.rewinding",
+    "sweep": "training.sweeps.running",
     "train": "training.runs",
     "write_report": "reports.page",
 }

@@ -1,5 +1,6 @@
 """Validated settings: the base of recipes and passes, and the `KEY=VALUE` form of `--set`."""
 
+import json
 import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -62,6 +63,16 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set {assignment!r} is not KEY=VALUE.")
         values[key] = _value(text)
     return values
+
+
+def spelled(key: str, value: Any) -> str:
+    """The `KEY=VALUE` that `parse_assignments` reads back.
+
+    >>> spelled("model.readout", False), spelled("task.group", "S4")
+    ('model.readout=false', 'task.group=S4')
+    """
+    bare = isinstance(value, str) and _value(value) == value
+    return f"{key}={value if bare else json.dumps(value, default=str)}"
 
 
 def _value(text: str) -> Any:

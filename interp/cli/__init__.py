@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from interp.cli import analyze, check, convert, demo, info, listing, report, terminal, train
+from interp.cli import (
+    analyze,
+    check,
+    convert,
+    demo,
+    info,
+    listing,
+    report,
+    rewind,
+    sweep,
+    terminal,
+    train,
+)
 from interp.errors import InterpError, reason
 from interp.version import VERSION
 
@@ -24,6 +36,8 @@ app.command()(report.report)
 app.command()(info.info)
 app.command()(check.check)
 app.command()(convert.convert)
+app.command()(rewind.rewind)
+app.command()(sweep.sweep)
 app.command("list")(listing.list_everything)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,8 +9,7 @@ import typer
 
 from interp.cli import terminal
 from interp.cli.flags import Device, Json, Log, Source
-from interp.errors import listing
-from interp.names import counted
+from interp.cli.showing import conclude
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -69,12 +67,11 @@ def analyze(
     """Measure every checkpoint, print the findings and write the report."""
     from interp.history.opening import open_history
     from interp.options import parse_assignments
-    from interp.results.store import REPORT, summary_json
 
     options = parse_assignments(settings or [])
     history = open_history(source, log=log)
     folder = out or Path("reports", history.name)
-    results = analyze_and_report(
+    results = analyze_with_bar(
         history,
         folder,
         passes=passes or None,
@@ -88,59 +85,12 @@ def analyze(
         data=data,
         anatomy=anatomy,
     )
-    if as_json:
-        sys.stdout.write(summary_json(results))
-        return
-    show_findings(results)
-    show_passes(results)
-    terminal.file_path("Report", folder / REPORT)
+    conclude(results, folder, as_json)
 
 
-def analyze_and_report(history: History, folder: Path, **keywords: Any) -> xr.DataTree:
-    """Fill `folder` with results and their report, showing progress."""
+def analyze_with_bar(history: History, folder: Path, **keywords: Any) -> xr.DataTree:
+    """Fill `folder` with results, showing progress."""
     from interp.passes import analysis
-    from interp.reports.page import write_report
-    from interp.results.store import REPORT
 
     with terminal.progress_bar(f"analysing {history.name}") as advance:
-        results = analysis.analyze(history, out=folder, progress=advance, **keywords)
-        write_report(results, folder / REPORT)
-    return results
-
-
-def show_findings(results: xr.DataTree) -> None:
-    """The heading, the warnings and the findings."""
-    from interp.results.findings import findings, warnings
-    from interp.results.provenance import provenance
-
-    made, steps = provenance(results), results["checkpoints/step"].to_numpy()
-    span = f", {made.unit}s {steps[0]:,} to {steps[-1]:,}" if len(steps) > 1 else ""
-    terminal.say(f"{made.name}: {counted(len(steps), 'checkpoint')}{span}", "bold")
-    terminal.bullets((f"Warning: {warning}" for warning in warnings(results)), "!", "yellow")
-    terminal.bullets(finding.text for finding in findings(results))
-    terminal.bullets((f"Note: {note}" for note in made.notes), "*", "dim")
-
-
-def show_passes(results: xr.DataTree) -> None:
-    """What ran, and what the others lacked."""
-    from interp.results.provenance import provenance
-
-    made = provenance(results)
-    if views := made.anatomy.get("weights"):
-        named = (
-            label if label == formula else f"{label} = {formula}"
-            for label, formula in views.items()
-        )
-        terminal.say(f"Weights: {listing(named, most=12)}")
-    terminal.say(f"Passes: {', '.join(made.passes) or 'none'}")
-    show_skipped(made.skipped)
-
-
-def show_skipped(skipped: dict[str, str]) -> None:
-    """The passes that do not apply, by what they need."""
-    by_need: dict[str, list[str]] = {}
-    for name, need in skipped.items():
-        by_need.setdefault(need, []).append(name)
-    if by_need:
-        terminal.say("Passes that do not apply, and what they need:", "dim")
-        terminal.table([(", ".join(names), need) for need, names in by_need.items()], "dim")
+        return analysis.analyze(history, out=folder, progress=advance, **keywords)

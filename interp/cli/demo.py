@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from interp.cli import terminal
-from interp.cli.analyze import analyze_and_report, show_findings
+from interp.cli.analyze import analyze_with_bar
+from interp.cli.showing import show_findings
 from interp.cli.train import train_with_bar
 from interp.recipes.catalog import SHOWCASES
 
@@ -18,13 +19,14 @@ def demo(
 ) -> None:
     """Train, analyse and report the four showcases. Finished work is reused."""
     from interp.recipes.loading import load_recipe
-    from interp.reports.page import write_index
+    from interp.reports.page import write_index, write_report
     from interp.results.store import REPORT
 
     reports = {}
     for name in SHOWCASES:
         history = train_with_bar(load_recipe(name), out / "checkpoints" / name, "auto", resume=True)
-        results = reports[f"{name}/{REPORT}"] = analyze_and_report(history, out / "reports" / name)
+        results = reports[f"{name}/{REPORT}"] = analyze_with_bar(history, out / "reports" / name)
+        write_report(results, out / "reports" / name / REPORT)
         show_findings(results)
         terminal.say()
     terminal.file_path("Report", write_index(reports, out / "reports" / "index.html"))

@@ -17,3 +17,7 @@ Log = Annotated[
     typer.Option(metavar="FILE", help="The training log [default: one that lies beside]."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler, as tcp://HOST:8786 or its .json file."),
+]

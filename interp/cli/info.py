@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from interp.cli import terminal
-from interp.cli.analyze import show_skipped
 from interp.cli.flags import Json, Log, Source
+from interp.cli.showing import show_skipped
 from interp.errors import listing
 from interp.names import counted
 

@@ -34,6 +34,14 @@ class Weights:
         return cls(name, (name,), lambda state: state[name], readouts)
 
 
+class Unit(NamedTuple):
+    """What a neuron does with its weights w: activation(w·x + b)."""
+
+    bias: str | None
+    """The name of the tensor b, if there is one."""
+    activation: Callable[[Tensor], Tensor]
+
+
 class Activations(NamedTuple):
     """One forward pass. A field is None where the model has no such thing."""
 
@@ -128,6 +136,8 @@ class Anatomy:
     """By label: weights that are, per neuron, a function of a group element."""
     bit_weights: Mapping[str, Weights] = field(default_factory=dict)
     """By label: weights that are, per neuron, a vector over the input bits."""
+    units: Mapping[str, Unit] = field(default_factory=dict, repr=False)
+    """For those labels of `bit_weights` whose neurons are known."""
     support: tuple[int, ...] | None = None
     homogeneous: Homogeneous | None = None
     forward: Callable[[State, Tensor], Activations] | None = field(default=None, repr=False)

@@ -1,7 +1,7 @@
 """What our own architectures have in common."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from interp.errors import InputError
 from interp.models.anatomy import Activations, Anatomy, State
 from interp.options import Options
 
+Scheme = Literal["uniform", "gaussian", "sign"]
+
 
 class Sizes(NamedTuple):
     """What a task tells a model."""
@@ -18,10 +20,15 @@ class Sizes(NamedTuple):
     features: int
     classes: int
     length: int
+    support: tuple[int, ...] = ()
+    """Some architectures are built for the parity's degree. None may look at which bits these are."""
 
 
 class Model(nn.Module, ABC):
     """A network that states its own anatomy. `forward` gives the logits."""
+
+    stackable: ClassVar[bool] = False
+    """Whether many copies are best trained as one computation, through `vmap`."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.trace(inputs).logits
@@ -33,6 +40,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def anatomy(self) -> Anatomy:
         """The model's half of the anatomy; the task supplies the rest."""
+
+    def neuron_axes(self) -> dict[str, int]:
+        """For pruning: each tensor's axis over the first layer's `width` neurons."""
+        return {}
 
     def run(self, state: State, inputs: Tensor) -> Activations:
         """Trace a checkpoint. The model takes over its tensors, so nothing is copied."""
@@ -68,6 +79,16 @@ def normal(generator: torch.Generator, *shape: int, std: float) -> nn.Parameter:
 def uniform(generator: torch.Generator, *shape: int, bound: float) -> nn.Parameter:
     """A parameter uniform on ±bound."""
     return nn.Parameter(blank(*shape).uniform_(-bound, bound, generator=generator))
+
+
+def initial(generator: torch.Generator, *shape: int, scheme: Scheme, fan_in: int) -> nn.Parameter:
+    """A linear layer's parameter: within ±1/√fan_in, at those two values, or Kaiming's Gaussian."""
+    if scheme == "gaussian":
+        return normal(generator, *shape, std=(2 / fan_in) ** 0.5)
+    drawn = uniform(generator, *shape, bound=fan_in**-0.5)
+    if scheme == "sign":
+        drawn.data = torch.full_like(drawn, fan_in**-0.5).copysign(drawn.data)
+    return drawn
 
 
 def blank(*shape: int) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from interp.models.anatomy import Activations, Anatomy, Homogeneous, Weights
+from interp.models.anatomy import Activations, Anatomy, Homogeneous, Unit, Weights
 from interp.models.base import Model, ModelConfig, Sizes, normal
 
 
@@ -24,6 +24,8 @@ class PowerMLPConfig(ModelConfig):
 class PowerMLP(Model):
     """No biases, so that the margin theorem for parity applies."""
 
+    stackable = True
+
     def __init__(self, config: PowerMLPConfig, sizes: Sizes, generator: torch.Generator) -> None:
         super().__init__()
         self.power = config.power
@@ -34,10 +36,14 @@ class PowerMLP(Model):
         hidden = (inputs @ self.W_in.T).pow(self.power)
         return Activations(hidden @ self.W_out, hidden)
 
+    def neuron_axes(self) -> dict[str, int]:
+        return {"W_in": 0, "W_out": 0}
+
     def anatomy(self) -> Anatomy:
         first = Weights.stored("W_in", ("W_out", 0))
         return Anatomy(
             bit_weights={"in": first},
+            units={"in": Unit(None, lambda z: z.pow(self.power))},
             homogeneous=Homogeneous(self.power + 1, (first, Weights.stored("W_out")), self.power),
             forward=self.run,
             outputs=frozenset({"logits", "hidden"}),

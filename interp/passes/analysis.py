@@ -58,7 +58,7 @@ def analyze(
     history = history if log is None else history.with_log(log)
     folder = None if out is None else Path(out).expanduser()
     if folder:
-        check_destination(folder, history.root, history.address, history.run_id)
+        check_destination(folder, "analysis", history.root, history.address, history.run_id)
     history.require_checkpoints()
     metrics, where, chosen_steps = (
         history.metrics,

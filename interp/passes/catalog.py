@@ -20,6 +20,7 @@ PASSES = {
     "progress": Entry("progress:Progress", "restricted and excluded loss; clock or pizza"),
     "margin": Entry("margin:Margin", "the normalised margin, against the theoretical optimum"),
     "lottery": Entry("lottery:Lottery", "lottery-ticket neurons and the bits that they find"),
+    "gaps": Entry("gaps:Gaps", "the Fourier gap in the gradient of a parity network's neurons"),
     "strategies": Entry("strategies:Strategies", "the distance from each n-gram counting strategy"),
     "induction": Entry(
         "induction:Induction", "induction, previous-token and duplicate-token scores"

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 import xarray as xr
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
@@ -14,6 +16,7 @@ from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
 from interp.passes.winners import find_winners
 from interp.probes import lottery
+from interp.results.statistics import luck_p_value, ranking_score
 from interp.results.thinning import frame_steps
 
 _SAMPLE_NEURONS = 24
@@ -21,7 +24,7 @@ _SAMPLE_NEURONS = 24
 
 class Lottery(Pass):
     name = "lottery"
-    version = 1
+    version = 2
 
     tolerance: float = Field(0.01, ge=0, lt=1)
     """How much accuracy the winners alone may lose."""
@@ -55,6 +58,12 @@ class Lottery(Pass):
             if support := prepared["support"]:
                 share = lottery.relevant_share(weights, support)
                 measured[label, "relevant_share"] = ("neuron", share)
+                inside, outside = lottery.support_extremes(weights, support)
+                measured[label, "weakest_relevant"] = ("neuron", inside)
+                measured[label, "strongest_other"] = ("neuron", outside)
+                moved = (weights - prepared["first"]).abs().amax(-2)
+                measured[label, "support_movement"] = moved[:, support].amax(-1)
+                measured[label, "other_movement"] = lottery.support_extremes(moved, support)[1]
         return measured
 
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
@@ -68,8 +77,11 @@ class Lottery(Pass):
             node["winner"] = ("neuron", to_numpy(winners.mask))
             node["accuracy"] = winners.accuracy
             node["winners_accuracy"] = winners.kept_accuracy
+            if curve := winners.by_count:
+                node["top_accuracy"] = xr.DataArray(list(curve.values()), {"top": list(curve)})
             if support:
                 node["chance"] = len(support) / final.shape[-1]
+                node["escape_step"] = ("neuron", _escape_steps(node))
                 if first_step == 0 and checkpoints.history.dated:
                     _add_luck(node, self.prepared[label]["first"], support, winners.mask)
             node["sample_weights"] = _samples(checkpoints, label)
@@ -88,7 +100,15 @@ def _add_luck(node: xr.Dataset, initial: Tensor, support: list[int], winners: Te
     hits = lottery.init_hits(initial, support, top)
     node["init_hits"] = xr.DataArray(to_numpy(hits), dims="neuron", attrs={"top": top})
     if winners.any():
-        node["luck_p_value"] = lottery.luck_p_value(hits, winners)
+        scores, chosen = to_numpy(hits.cpu().double()), to_numpy(winners)
+        node["luck_p_value"] = luck_p_value(scores, chosen)
+        node["luck_auc"] = np.nan if chosen.all() else ranking_score(scores, chosen)
+
+
+def _escape_steps(node: xr.Dataset) -> NDArray[np.float64]:
+    ahead = node["weakest_relevant"] > node["strongest_other"]
+    index = lottery.holds_from(torch.from_numpy(ahead.to_numpy())).numpy()
+    return np.where(index >= 0, node["step"].to_numpy()[index], np.nan)
 
 
 def _samples(checkpoints: Checkpoints, label: str) -> xr.DataArray:

@@ -1,18 +1,21 @@
 """The lottery's winners: the fewest neurons, by final norm, that keep a network's accuracy."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from interp.models.anatomy import State, Weights
 from interp.passes.blocks import Checkpoints
-from interp.probes.lottery import relevant_share
+from interp.probes.lottery import SUCCESS, fewest_keeping, norm_rank, relevant_share
 from interp.probes.margin import accuracy, answers
 
-SUCCESS = 0.9
+_COUNTS = 40
 
 
 class Winners(NamedTuple):
@@ -22,6 +25,8 @@ class Winners(NamedTuple):
     method: Literal["ablation", "heuristic"]
     accuracy: float = math.nan
     kept_accuracy: float = math.nan
+    by_count: Mapping[int, float] = MappingProxyType({})
+    """The accuracy of the largest neurons alone, for some numbers of them."""
 
 
 def find_winners(
@@ -45,14 +50,16 @@ def find_winners(
     readout = next((each for each in view.readouts if _ablates(each, view, state, logits_of)), None)
     if readout is None:
         return _from_weights(weights, support, whole)
-    rank = weights.norm(dim=-1).argsort(descending=True, stable=True).argsort()
-    if whole >= SUCCESS - 1e-7:
-        # Accuracy is not monotonic in the count, so a bisection could miss the fewest.
-        for count in range(1, len(rank) + 1):
-            kept = float(accuracy(logits_of(_masked(state, readout, rank < count)), labels))
-            if kept >= whole - tolerance - 1e-7:
-                return Winners(rank < count, "ablation", whole, kept)
-    return Winners(rank < 0, "ablation", whole)
+    rank = norm_rank(weights)
+
+    @cache
+    def accuracy_of(count: int) -> float:
+        return float(accuracy(logits_of(_masked(state, readout, rank < count)), labels))
+
+    count = fewest_keeping(accuracy_of, len(rank), tolerance)
+    counts = {*np.geomspace(1, len(rank), _COUNTS).round().astype(int).tolist(), max(count, 1)}
+    curve = {each: accuracy_of(each) for each in sorted(counts)}
+    return Winners(rank < count, "ablation", whole, curve.get(count, math.nan), curve)
 
 
 def _masked(state: State, readout: tuple[str, int], kept: Tensor) -> dict[str, Tensor]:

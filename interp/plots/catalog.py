@@ -8,14 +8,18 @@ import xarray as xr
 
 from interp.plots import (
     circuits,
+    gaps,
     generic,
     induction,
     lottery,
     margin,
     positions,
     progress,
+    rewind,
+    scaling,
     spectra,
     strategies,
+    sweep,
     training,
     weights,
 )
@@ -29,6 +33,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
     "activations": ("Hidden activations", progress.activation_panels),
     "margin": ("Margin", margin.panels),
     "lottery": ("Lottery tickets", lottery.panels),
+    "gaps": ("Fourier gaps", gaps.panels),
     "strategies": ("Strategies", strategies.panels),
     "induction": ("Attention heads", induction.panels),
     "circuits": ("Circuits", circuits.panels),
@@ -37,10 +42,26 @@ _SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
     "evaluation": ("On your data", training.evaluation_panels),
     "metrics": ("Logged metrics", training.panels),
 }
+# Results without checkpoints, by kind: each section's node, title and panels.
+_STUDIES = {
+    "sweep": {
+        "frontier": ("sweep", "Who succeeds", sweep.frontier_panels),
+        "times": ("sweep", "Convergence times", sweep.time_panels),
+        "scaling": ("scaling", "Scaling", scaling.panels),
+    },
+    "rewind": {"rewind": ("rewind", "Rewinding against two controls", rewind.panels)},
+}
 
 
 def sections(results: xr.DataTree) -> list[Section]:
     """Every panel but the loss, by section. Users' own passes come first."""
+    if studied := _STUDIES.get(provenance(results).kind):
+        found = [
+            Section(key, title, list(panels(results)))
+            for key, (node, title, panels) in studied.items()
+            if node in results.children
+        ]
+        return [section for section in found if section.panels]
     own = {
         name: (name, partial(generic.panels, name=name))
         for name in results.children

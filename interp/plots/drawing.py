@@ -56,7 +56,9 @@ def add_curve(
     )
 
 
-def add_crowd(figure: go.Figure, series: xr.DataArray, name: str, colour: str) -> None:
+def add_crowd(
+    figure: go.Figure, series: xr.DataArray, name: str, colour: str, width: float = 1
+) -> None:
     """Many thin lines of `series[step, member]` as one trace."""
     shown = series.sel(step=frame_steps(series["step"].to_numpy().tolist()))
     values = np.pad(shown.to_numpy().T.astype(np.float32), ((0, 0), (0, 1)), constant_values=np.nan)
@@ -66,7 +68,7 @@ def add_crowd(figure: go.Figure, series: xr.DataArray, name: str, colour: str) -
             y=values.ravel(),
             name=style.text(name),
             mode="lines" if shown.sizes["step"] > 1 else "markers",
-            line={"color": colour, "width": 1},
+            line={"color": colour, "width": width},
             hoverinfo="skip",
             showlegend=True,
         )
@@ -91,6 +93,13 @@ def add_level(
     """A horizontal reference line, named in the legend. Chance is dotted, an optimum dashed."""
     line = {"color": colour, "dash": dash, "width": 1.5}
     figure.add_shape(type="line", xref="paper", x0=0, x1=1, y0=value, y1=value, line=line)
+    figure.add_scatter(x=[None], y=[None], mode="lines", line=line, name=name, showlegend=True)
+
+
+def add_moment(figure: go.Figure, step: float, name: str, colour: str) -> None:
+    """A vertical line at a step, named in the legend."""
+    line = {"color": colour, "dash": "dash", "width": 1.5}
+    figure.add_shape(type="line", yref="paper", y0=0, y1=1, x0=step, x1=step, line=line)
     figure.add_scatter(x=[None], y=[None], mode="lines", line=line, name=name, showlegend=True)
 
 

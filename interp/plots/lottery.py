@@ -7,7 +7,7 @@ import xarray as xr
 
 from interp.plots import drawing, style
 from interp.plots.panel import Panel, Track
-from interp.results.nodes import labelled
+from interp.results.nodes import CONTROL, labelled, metric
 
 _OTHERS = style.tint(style.MUTED, 0.25)
 
@@ -30,17 +30,64 @@ def _panels(results: xr.DataTree, node: xr.Dataset) -> Iterator[Panel]:
     yield _by_neuron(
         results, node, "norm", "Neuron norms", "The size of each neuron's input weights."
     )
-    figure = drawing.step_figure(results, "largest change", rangemode="tozero")
-    drawing.add_curve(figure, node["movement"], "movement", style.series_line(0))
-    caption = (
-        f"The largest change in any input weight since {results.attrs['unit']} "
-        f"{node.attrs['first_step']:,}. It can rise while the loss is flat, but so can weight decay raise it."
-    )
-    yield Panel("movement", "Movement", caption, figure)
+    yield _movement(results, node)
+    if "escape_step" in node:
+        yield _largest_neuron(results, node)
     yield _weights(node)
     yield _bit_power(node)
     if "relevant_share" in node:
         yield _scatter(node)
+    if "top_accuracy" in node and node.sizes["top"] > 1:
+        yield _top_accuracy(node)
+
+
+def _movement(results: xr.DataTree, node: xr.Dataset) -> Panel:
+    figure = drawing.step_figure(results, "largest change", rangemode="tozero")
+    if "support_movement" in node:
+        drawing.add_curve(figure, node["support_movement"], "support", {"color": style.GREEN})
+        drawing.add_curve(figure, node["other_movement"], "other bits", {"color": style.FAINT})
+    else:
+        drawing.add_curve(figure, node["movement"], "movement", style.series_line(0))
+    caption = (
+        f"The largest change in any input weight since {results.attrs['unit']} "
+        f"{node.attrs['first_step']:,}. It can rise while the loss is flat"
+    )
+    if (control := metric(results, CONTROL)) and node.attrs["formula"] == "W_in":
+        drawing.add_curve(
+            figure, control[1], "on random labels", {"color": style.INK, "dash": "dot"}
+        )
+        caption += "; the same start on random labels shows what noise alone does."
+    else:
+        caption += ", but so can weight decay raise it."
+    return Panel("movement", "Movement", caption, figure)
+
+
+def _largest_neuron(results: xr.DataTree, node: xr.Dataset) -> Panel:
+    weights = abs(node["sample_weights"].isel(sample_neuron=0)).rename(sample_step="step")
+    neuron, support = int(weights["sample_neuron"]), node["support"].to_numpy()
+    figure = drawing.step_figure(results, "size of weight", rangemode="tozero")
+    others = weights[:, ~support][:, : drawing.MOST_ROWS]
+    drawing.add_crowd(figure, others, "other bits", style.tint(style.FAINT, 0.7))
+    drawing.add_crowd(figure, weights[:, support], "support", style.GREEN, width=2)
+    if not np.isnan(escape := float(node["escape_step"][neuron])):
+        drawing.add_moment(figure, escape, "escape", style.VERMILION)
+    caption = "One line a weight. It has escaped once all those on the support stay above the rest."
+    return Panel("escape", f"Inside neuron {neuron}, the largest", caption, figure)
+
+
+def _top_accuracy(node: xr.Dataset) -> Panel:
+    curve, count = node["top_accuracy"], int(node["winner"].sum())
+    figure = drawing.view_figure("neurons kept", "test accuracy", tickformat=".0%")
+    figure.update_xaxes(type="log", tickvals=[m * 10**p for p in range(7) for m in (1, 3)])
+    figure.add_scatter(
+        x=curve["top"], y=curve, line={"color": style.INK}, name="the largest neurons"
+    )
+    if count:
+        marker = {"color": style.VERMILION, "size": 10}
+        kept = [float(node["winners_accuracy"])]
+        figure.add_scatter(x=[count], y=kept, mode="markers", marker=marker, name="winners")
+    caption = "The last checkpoint, with all but its largest neurons cut off."
+    return Panel("top_accuracy", "Accuracy kept by the top neurons", caption, figure)
 
 
 def _groups(node: xr.Dataset) -> list[tuple[str, list[int]]]:

@@ -3,7 +3,9 @@
 import html
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
+from plotly.colors import sample_colorscale
 
 INK, MUTED, FAINT, GRID = "#1c2330", "#6b7280", "#b9c0ca", "#eceff3"
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -55,6 +57,14 @@ def series_line(index: int) -> dict[str, Any]:
     """The line of the index-th series. Dashes tell apart those that share a colour."""
     lap, colour = divmod(index, len(SERIES))
     return {"color": SERIES[colour], "dash": ("solid", "dash", "dashdot")[lap % 3], "width": 2}
+
+
+def ramp(count: int) -> list[str]:
+    """Colours for ordered levels, from light to dark: a stretch of viridis."""
+    shades = sample_colorscale(
+        "viridis", np.linspace(0.82, 0.02, count).tolist(), colortype="tuple"
+    )
+    return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
 
 
 def tint(colour: str, opacity: float) -> str:

@@ -7,9 +7,9 @@ import xarray as xr
 
 from interp.names import unescape
 from interp.plots import style
-from interp.plots.drawing import add_curve, spans_decades, step_figure, y_scale
+from interp.plots.drawing import add_curve, add_moment, spans_decades, step_figure, y_scale
 from interp.plots.panel import Panel
-from interp.results.nodes import Curve, dataset
+from interp.results.nodes import CONTROL, Curve, dataset
 
 _MOST_OTHERS = 24
 _SPLITS = {"train": {"color": style.TRAIN, "width": 1.2}, "test": {"color": style.TEST, "width": 2}}
@@ -24,6 +24,8 @@ def loss_figure(metrics: xr.Dataset) -> go.Figure | None:
 
 def loss_panel(results: xr.DataTree) -> Panel | None:
     """The loss, which everything else is read against. Without a log, that on the user's data."""
+    if "metrics" not in results.children:
+        return None
     figure = loss_figure(dataset(results, "metrics"))
     if figure is None and "evaluation" in results.children:
         measured = dataset(results, "evaluation").assign_attrs(unit=results.attrs["unit"])
@@ -33,9 +35,7 @@ def loss_panel(results: xr.DataTree) -> Panel | None:
         return None
     checkpoints = dataset(results, "checkpoints")
     for at in checkpoints["step"].to_numpy()[~checkpoints["finite"].to_numpy()][:1].tolist():
-        line = {"color": style.VERMILION, "dash": "dash", "width": 1.5}
-        figure.add_shape(type="line", yref="paper", y0=0, y1=1, x0=at, x1=at, line=line)
-        figure.add_scatter(x=[None], y=[None], mode="lines", line=line, name="weights diverge")
+        add_moment(figure, at, "weights diverge", style.VERMILION)
     return Panel("loss", "Loss", "Every curve below shares this axis.", figure)
 
 
@@ -45,7 +45,7 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
     if names := _standard(curves, "accuracy"):
         figure = _figure(metrics, "accuracy", {name: curves[name] for name in names})
         yield Panel("accuracy", "Accuracy", "The share of right answers, as logged.", figure)
-    others = [name for name in curves if name not in (*names, *_standard(curves, "loss"))]
+    others = [name for name in curves if name not in (*names, CONTROL, *_standard(curves, "loss"))]
     more = f" The first {_MOST_OTHERS} of {len(others)} are offered." * (len(others) > _MOST_OTHERS)
     for name in others[:_MOST_OTHERS]:
         figure = _figure(metrics, "value", {name: curves[name]})

@@ -5,6 +5,7 @@ input alone and returns tensors, in float32 or better.
 """
 
 from interp.probes.circuits import composition_score, copying_score, in_context_score, token_losses
+from interp.probes.gaps import FourierGap, fourier_gap
 from interp.probes.grid import (
     activation_spectrum,
     distance_irrelevance,
@@ -21,7 +22,7 @@ from interp.probes.heads import (
     induction_score,
     previous_token_score,
 )
-from interp.probes.lottery import init_hits, movement, recover_support, relevant_share
+from interp.probes.lottery import escape_index, init_hits, movement, recover_support, relevant_share
 from interp.probes.margin import normalized_margin, optimal_margin, optimal_parity_margin
 from interp.probes.matrices import effective_rank, singular_values
 from interp.probes.positions import EvenOdd, attention_profile, even_odd
@@ -37,6 +38,7 @@ from interp.probes.strategies import ngram_strategy, strategy_kl
 
 __all__ = [
     "EvenOdd",
+    "FourierGap",
     "HeadScore",
     "Spectrum",
     "activation_spectrum",
@@ -48,8 +50,10 @@ __all__ = [
     "distance_irrelevance",
     "duplicate_token_score",
     "effective_rank",
+    "escape_index",
     "even_odd",
     "excluded_loss",
+    "fourier_gap",
     "gini",
     "gradient_symmetricity",
     "in_context_score",

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.errors import InputError
 from interp.probes.tensors import Array, as_real, rescaled, share_of
 
+SUCCESS = 0.9
+"""The test accuracy from which a parity counts as learned."""
 _CLEAR_GAP = 10
 
 
@@ -85,16 +87,44 @@ def movement(
     return (now - start.to(now.device)).abs().amax((-2, -1))
 
 
-def luck_p_value(hits: Float[Tensor, " neuron"], chosen: Bool[Tensor, " neuron"]) -> float:
-    """How often a random set of as many neurons has as many hits as the chosen (one-sided)."""
-    draws = 9_999
-    hits, chosen = hits.cpu().double(), chosen.cpu()
-    generator = torch.Generator().manual_seed(0)
-    as_lucky = 0
-    for count in torch.ones(draws).split(max(1, 2_000_000 // len(hits))):
-        picks = torch.rand(len(count), len(hits), generator=generator).topk(int(chosen.sum()))
-        as_lucky += int((hits[picks.indices].sum(-1) >= hits[chosen].sum() - 1e-9).sum())
-    return (as_lucky + 1) / (draws + 1)
+def escape_index(
+    weights: Float[Array, "step *batch bit"], support: Sequence[int]
+) -> Int[Tensor, " *batch"]:
+    """From which checkpoint on a neuron's smallest weight in `support` tops its largest outside.
+
+    The first axis is time. A neuron that has not escaped at the end gets −1.
+
+    >>> escape_index(torch.tensor([[2.0, 1.0], [0.0, 1.0], [2.0, 1.0], [-3.0, 1.0]]), [0])
+    tensor(2)
+    """
+    inside, outside = support_extremes(as_real(weights, "weights", "step bit"), support)
+    return holds_from(inside > outside)
+
+
+def support_extremes(weights: Tensor, support: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """Along the last axis, the smallest size in `support` and the largest outside it."""
+    size, relevant = weights.abs(), support_mask(support, weights)
+    return size.masked_fill(~relevant, torch.inf).amin(-1), size.masked_fill(relevant, 0).amax(-1)
+
+
+def holds_from(holds: Bool[Tensor, "step *batch"]) -> Int[Tensor, " *batch"]:
+    """The first index from which something is true to the end, or −1."""
+    lasting = holds.flip(0).int().cummin(0).values.sum(0)
+    return torch.where(lasting > 0, len(holds) - lasting, -1)
+
+
+def norm_rank(weights: Float[Tensor, "neuron bit"]) -> Int[Tensor, " neuron"]:
+    """Each neuron's place by the size of its weights, with 0 the largest."""
+    return weights.norm(dim=-1).argsort(descending=True, stable=True).argsort()
+
+
+def fewest_keeping(accuracy_of: Callable[[int], float], width: int, tolerance: float = 0.01) -> int:
+    """The number of winners, given the accuracy of the top `count` neurons. A failed run has 0."""
+    whole = accuracy_of(width)
+    if not whole >= SUCCESS - 1e-7:
+        return 0
+    # Accuracy is not monotonic in the count, so a bisection could miss the fewest.
+    return next(n for n in range(1, width + 1) if accuracy_of(n) >= whole - tolerance - 1e-7)
 
 
 def support_mask(support: Sequence[int], like: Tensor) -> Bool[Tensor, " bit"]:

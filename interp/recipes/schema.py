@@ -9,10 +9,12 @@ from pydantic import Field
 from interp.errors import InputError, suggestion
 from interp.models.attention_only import AttentionOnlyConfig
 from interp.models.base import ModelConfig
+from interp.models.cls_transformer import ClsTransformerConfig
 from interp.models.group_mlp import GroupMLPConfig
 from interp.models.lens.transformer import LensTransformerConfig
 from interp.models.minimal import MinimalConfig
 from interp.models.mlp import MLPConfig
+from interp.models.polynet import PolyNetConfig
 from interp.models.power_mlp import PowerMLPConfig
 from interp.options import Options, validated
 from interp.tasks.base import TaskConfig
@@ -32,6 +34,8 @@ MODELS: dict[str, type[ModelConfig]] = {
     "lens-transformer": LensTransformerConfig,
     "mlp": MLPConfig,
     "power-mlp": PowerMLPConfig,
+    "polynet": PolyNetConfig,
+    "cls-transformer": ClsTransformerConfig,
     "attention-only": AttentionOnlyConfig,
     "minimal": MinimalConfig,
 }
@@ -50,9 +54,11 @@ class TrainConfig(Options):
     weight_decay: float = Field(0.0, ge=0, lt=1e30)
     penalty: float = Field(0.0, ge=0)
     """λ in λ Σᵢ‖ωᵢ‖^ν, for a homogeneous network."""
-    loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
+    loss: Literal["cross_entropy", "hinge", "square"] = "cross_entropy"
     batch_size: int = Field(0, ge=0, le=10_000_000)
     """0 is the whole training set."""
+    batch_seed: int | None = Field(None, ge=0, lt=2**63)
+    """Other batches for the same task and initial weights."""
 
 
 class RecordConfig(Options):
@@ -60,6 +66,8 @@ class RecordConfig(Options):
 
     schedule: int | str = 1
     test_every: int = Field(10, ge=1)
+    control: bool = False
+    """Train the same initial weights on random labels too, and log how far they move."""
 
 
 class _TopLevel(Options):
@@ -135,6 +143,8 @@ def parse_recipe(values: Mapping[str, Any]) -> Recipe:
         )
     if not (recipe.train.batch_size or recipe.task.is_finite):
         raise InputError("train.batch_size is required, because this task draws fresh data.")
+    if recipe.record.control and not recipe.task.with_random_labels():
+        raise InputError(f"record.control needs random labels, which {recipe.task.kind} lacks.")
     return recipe
 
 

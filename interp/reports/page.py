@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import xarray as xr
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
@@ -23,6 +24,7 @@ from interp.results.findings import findings, warnings
 from interp.results.nodes import dataset
 from interp.results.provenance import provenance
 from interp.results.store import open_results
+from interp.results.summary import extent
 from interp.results.thinning import frame_steps
 from interp.results.transitions import is_log_spaced
 
@@ -36,8 +38,10 @@ def write_report(results: xr.DataTree | str | PathLike[str], path: str | PathLik
         raise InputError(f"a report is a web page, so {file} must end in .html.")
     tree = results if isinstance(results, xr.DataTree) else open_results(results)
     made = provenance(tree)
-    steps = dataset(tree, "checkpoints")["step"].to_numpy()
-    logged = dataset(tree, "metrics")["step"].to_numpy()
+    steps, logged = (
+        dataset(tree, name)["step"].to_numpy() if made.kind == "analysis" else np.zeros(1, int)
+        for name in ("checkpoints", "metrics")
+    )
     loss, parts = loss_panel(tree), sections(tree)
     panels = [*([loss] if loss else []), *(panel for part in parts for panel in part.panels)]
     data = {
@@ -53,6 +57,7 @@ def write_report(results: xr.DataTree | str | PathLike[str], path: str | PathLik
         "report.html",
         file,
         made=made,
+        extent=extent(tree),
         steps=steps.tolist(),
         frames=data["steps"],
         findings=findings(tree),

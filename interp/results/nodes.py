@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from interp.names import escape, unescape
 
+CONTROL = "random_labels_movement"
+"""The metric that a recipe's `record.control` logs."""
+
 
 class Curve(NamedTuple):
     """A series over the steps at which it is finite."""

@@ -13,7 +13,7 @@ from interp.errors import InputError
 
 FORMAT = "interp-results"
 FORMAT_VERSION = 1
-_TEXT = ("format", "name", "source", "run_id", "unit")
+_TEXT = ("format", "kind", "name", "source", "run_id", "unit")
 
 
 class Provenance(BaseModel):
@@ -21,6 +21,8 @@ class Provenance(BaseModel):
 
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
+    kind: str = "analysis"
+    """Or `sweep`, or `rewind`."""
     name: str
     source: str
     run_id: str | None = None
@@ -50,7 +52,7 @@ class Provenance(BaseModel):
     @classmethod
     def from_attrs(cls, attrs: Mapping[Any, Any], where: object = "these results") -> Provenance:
         if attrs.get("format") != FORMAT:
-            raise InputError(f"{where} did not come from `interp analyze`.")
+            raise InputError(f"{where} did not come from `interp analyze`, `sweep` or `rewind`.")
         if attrs["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{where} is in results format {attrs['format_version']}, and this interp reads up "

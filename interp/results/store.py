@@ -51,7 +51,9 @@ def summary_json(results: xr.DataTree) -> str:
     return json.dumps(summarize(results), indent=2, allow_nan=False) + "\n"
 
 
-def check_destination(folder: Path, root: Path, source: str, run_id: str | None) -> None:
+def check_destination(
+    folder: Path, kind: str, root: Path, source: str, run_id: str | None = None
+) -> None:
     """Refuse a folder inside the source, or one that holds another source's results."""
     if folder.resolve().is_relative_to(root.resolve()):
         raise InputError(
@@ -66,6 +68,10 @@ def check_destination(folder: Path, root: Path, source: str, run_id: str | None)
             raise InputError(
                 f"{error} It is not overwritten: move it, or give another --out."
             ) from None
+        if stored.kind != kind:
+            raise InputError(
+                f"{folder} holds the {stored.kind} of {stored.source}. Give another --out."
+            )
         if stored.source != source and not (run_id and stored.run_id == run_id):
             raise InputError(f"{folder} holds the results of {stored.source}. Give another --out.")
 

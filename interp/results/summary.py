@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from interp.names import unescape
+from interp.names import counted, unescape
 from interp.results.findings import findings, warnings
 from interp.results.nodes import Curve, dataset
 from interp.results.provenance import provenance
@@ -16,10 +16,11 @@ FORMAT = "interp-summary"
 
 def summarize(results: xr.DataTree) -> dict[str, Any]:
     """Plain JSON values. Anything that is not finite is None."""
-    steps = dataset(results, "checkpoints")["step"].to_numpy()
-    summary = provenance(results).model_dump() | {
-        "format": FORMAT,
-        "checkpoints": {"count": len(steps), "first": steps[0], "last": steps[-1]},
+    summary = provenance(results).model_dump() | {"format": FORMAT}
+    if "checkpoints" in results.children:
+        steps = dataset(results, "checkpoints")["step"].to_numpy()
+        summary["checkpoints"] = {"count": len(steps), "first": steps[0], "last": steps[-1]}
+    summary |= {
         "warnings": warnings(results),
         "findings": [finding._asdict() for finding in findings(results)],
         "final": {
@@ -29,6 +30,24 @@ def summarize(results: xr.DataTree) -> dict[str, Any]:
         },
     }
     return {key: _plain(value) for key, value in summary.items()}
+
+
+def extent(results: xr.DataTree) -> list[str]:
+    """How much the results cover, for a heading."""
+    made = provenance(results)
+    if made.kind == "sweep":
+        success = results["sweep/success"]
+        cells, seeds = success.size // success.sizes["seed"], success.sizes["seed"]
+        return [
+            counted(success.size, "run"),
+            f"{counted(cells, 'cell')} by {counted(seeds, 'seed')}",
+        ]
+    if made.kind == "rewind":
+        runs = sum(node["success"].size for node in results["rewind"].children.values())
+        return [counted(runs, "pruned network")]
+    first, last = (steps := results["checkpoints/step"].to_numpy())[[0, -1]]
+    span = f"{made.unit}s {first:,} to {last:,}" if last > first else f"{made.unit} {last:,}"
+    return [counted(len(steps), "checkpoint"), *[span] * made.dated]
 
 
 def _final_values(node: xr.DataTree) -> dict[str, Any]:

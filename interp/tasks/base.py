@@ -1,7 +1,7 @@
 """What the trainer and the analysis ask of a task."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     def to(self, device: torch.device) -> "Batch":
         return Batch(self.inputs.to(device), self.labels.to(device))
 
-    def rows(self, chosen: Tensor | slice) -> "Batch":
+    def rows(self, chosen: Tensor | slice | int | None) -> "Batch":
         return Batch(self.inputs[chosen], self.labels[chosen])
 
 
@@ -36,6 +36,10 @@ class Task(ABC):
 
     test: Batch | None = None
     """Held-out data for the `test_` metrics."""
+    train_size: int = 0
+    """The number of training examples; 0 if fresh ones are drawn."""
+    seen: Batch | None = None
+    """A fixed training set, or enough of it to score a model on."""
     probe: Batch
     """What the analysis runs each checkpoint on."""
     train_mask: Tensor | None = None
@@ -47,6 +51,9 @@ class Task(ABC):
     """The order of the counting strategy that is optimal."""
     truth: Tensor | None = None
     """For each sequence of `probe`, the true distribution of the token after its last."""
+
+    draws_ahead: ClassVar[bool] = False
+    """Whether examples are so cheap that the batches of many steps are better drawn at once."""
 
     @abstractmethod
     def batch(self, size: int | None, generator: torch.Generator) -> Batch:
@@ -64,14 +71,17 @@ class TaskConfig(Options, ABC):
         """Whether there is a fixed training set, so that a full batch has a meaning."""
         return False
 
+    def with_random_labels(self) -> Self | None:
+        """The same inputs with labels that say nothing, if the task has such a form."""
+        return None
+
     @abstractmethod
     def build(self, generator: torch.Generator, device: torch.device) -> Task:
         """Draw the task's fixed parts from a CPU `generator`."""
 
 
-def minibatch(data: Batch, size: int | None, generator: torch.Generator) -> Batch:
-    """`size` rows of a finite training set, drawn with replacement; all of it for None."""
+def draw_rows(data: Tensor, size: int | None, generator: torch.Generator) -> Tensor | slice:
+    """Which rows of a finite training set make a batch: `size` with replacement, or all for None."""
     if size is None:
-        return data
-    count, device = len(data.labels), data.labels.device
-    return data.rows(torch.randint(count, (size,), generator=generator, device=device))
+        return slice(None)
+    return torch.randint(len(data), (size,), generator=generator, device=data.device)

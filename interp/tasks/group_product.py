@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from interp import limits
 from interp.errors import InputError
 from interp.groups import get_group
-from interp.tasks.base import Batch, InputKind, Task, TaskConfig, minibatch
+from interp.tasks.base import Batch, InputKind, Task, TaskConfig, draw_rows
 
 
 class GroupProductConfig(TaskConfig):
@@ -46,10 +46,11 @@ class GroupProduct(Task):
         pairs = group.order**2
         if not (count := round(config.train_fraction * pairs)):
             raise InputError(f"task.train_fraction leaves none of the {pairs} pairs to train on.")
+        self.train_size = count
         self.train_mask = torch.randperm(pairs, generator=generator) < count
-        self._train = self.probe.rows(self.train_mask).to(device)
+        self.seen = self._train = self.probe.rows(self.train_mask).to(device)
         if count < pairs:
             self.test = self.probe.rows(~self.train_mask).to(device)
 
     def batch(self, size: int | None, generator: torch.Generator) -> Batch:
-        return minibatch(self._train, size, generator)
+        return self._train.rows(draw_rows(self._train.labels, size, generator))

@@ -21,6 +21,14 @@ def hinge(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.scatter((1 + logits - logits.gather(-1, at)).relu(), -1, at, 0.0).mean()
 
 
+def square(logits: Tensor, labels: Tensor) -> Tensor:
+    """(y − f)² with y = ±1, or for several logits the squared distance from the one-hot label."""
+    if logits.shape[-1] == 1:
+        return (1 - _signed(logits, labels)).square().mean()
+    classes = torch.arange(logits.shape[-1], device=logits.device)
+    return (logits - (labels[..., None] == classes).to(logits)).square().sum(-1).mean()
+
+
 def _signed(logits: Tensor, labels: Tensor) -> Tensor:
     return logits[..., 0] * (2 * labels - 1)
 
@@ -28,4 +36,12 @@ def _signed(logits: Tensor, labels: Tensor) -> Tensor:
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "cross_entropy": cross_entropy,
     "hinge": hinge,
+    "square": square,
+}
+
+# For a single logit: minus each loss's derivative by the margin yf.
+SLOPES: dict[str, Callable[[Tensor], Tensor]] = {
+    "cross_entropy": lambda margin: torch.sigmoid(-margin),
+    "hinge": lambda margin: margin < 1,
+    "square": lambda margin: 2 * (1 - margin),
 }

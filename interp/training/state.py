@@ -18,10 +18,7 @@ STATE_FILE = "trainer-state.safetensors"
 
 def save_state(folder: Path, trainer: Trainer, step: int) -> None:
     """Store what `trainer` needs to go on from `step`. Every earlier step must be sealed."""
-    tensors = {"step": torch.tensor(step), "generator": trainer.generator.get_state()}
-    tensors |= {f"model/{name}": value for name, value in trainer.model.state_dict().items()}
-    for index, moments in trainer.optimizer.state_dict()["state"].items():
-        tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
+    tensors = {"step": torch.tensor(step)} | _gathered(trainer, step)
     tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
     metadata = {"device": trainer.device.type, "crc32": _checksum(tensors)}
     write_bytes(folder / STATE_FILE, safetensors.torch.save(tensors, metadata))
@@ -47,14 +44,30 @@ def restore_state(folder: Path, trainer: Trainer) -> int:
             f"{folder} was trained on {metadata['device']}, whose random state cannot go on "
             f"elsewhere. Resume with --device {metadata['device']}."
         )
+    _restore(trainer, tensors)
+    return int(tensors["step"])
+
+
+def _gathered(trainer: Trainer, step: int) -> dict[str, Tensor]:
+    tensors = {"generator": trainer.batches.state(step)}
+    tensors |= {f"model/{name}": value for name, value in trainer.model.state_dict().items()}
+    for index, moments in trainer.optimizer.state_dict()["state"].items():
+        tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
+    if trainer.control:
+        tensors |= {f"control/{k}": value for k, value in _gathered(trainer.control, step).items()}
+    return tensors
+
+
+def _restore(trainer: Trainer, tensors: Mapping[str, Tensor]) -> None:
     trainer.model.load_state_dict(_under("model/", tensors))
     optimizer = trainer.optimizer.state_dict()
     for key, value in _under("optimizer/", tensors).items():
         index, name = key.split("/")
         optimizer["state"].setdefault(int(index), {})[name] = value.clone()
     trainer.optimizer.load_state_dict(optimizer)
-    trainer.generator.set_state(tensors["generator"].clone())
-    return int(tensors["step"])
+    trainer.batches.restore(tensors["generator"])
+    if trainer.control:
+        _restore(trainer.control, _under("control/", tensors))
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -1,17 +1,23 @@
 """One recipe's model, optimiser and data stream. Nothing in a step waits for the device."""
 
-import math
+from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from interp import limits
 from interp.errors import InputError
+from interp.probes.lottery import movement
 from interp.probes.margin import accuracy
-from interp.recipes.building import build, seeded
+from interp.recipes.building import build
 from interp.recipes.schema import Recipe
+from interp.results.nodes import CONTROL
 from interp.tasks.base import Batch
+from interp.training.batches import Batches
 from interp.training.losses import LOSSES
+from interp.training.optimizers import descend, learning_rate, make_optimizer, penalty
+from interp.training.stacks import ReluStack
 
 
 class Trainer:
@@ -21,38 +27,69 @@ class Trainer:
         self.recipe, self.device = recipe, device
         self.task, self.model = build(recipe, device)
         self._refuse_huge_batches()
-        self.generator = seeded(recipe.seed, "batches", device)
-        self.optimizer = self._optimizer()
-        self._loss = LOSSES[recipe.train.loss]
+        self.batches = Batches(recipe, self.task, device)
         self._homogeneous = self.model.anatomy().homogeneous
         if recipe.train.penalty and not self._homogeneous:
             raise InputError(
                 f"train.penalty needs a homogeneous network, which this {recipe.model.kind} is not."
                 " Use train.weight_decay."
             )
+        self.control = _Control(recipe, device) if recipe.record.control else None
+
+    @cached_property
+    def optimizer(self) -> torch.optim.Optimizer:
+        return make_optimizer(self.recipe.train, self.model.parameters())
+
+    @cached_property
+    def _stack(self) -> ReluStack | None:
+        fits = ReluStack.fits(self.model, self.recipe.train)
+        return ReluStack([self.model], self.recipe.train) if fits else None
+
+    def loss(self, step: int) -> Tensor:
+        """The loss on the batch of `step`."""
+        inputs, labels = self.batches.at(step)
+        return LOSSES[self.recipe.train.loss](self.model(inputs), labels)
 
     def evaluate(self, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss on the next batch, and the metrics of the weights as they are now."""
-        batch = self.task.batch(self.recipe.train.batch_size or None, self.generator)
-        metrics = self._scores("train", batch)
-        due = step % self.recipe.record.test_every == 0 or step == self.recipe.train.steps
-        if due and self.task.test is not None:
-            with torch.no_grad():
-                metrics |= self._scores("test", self.task.test)
+        """The loss on the batch of `step`, and the metrics of the weights as they are now."""
+        with torch.set_grad_enabled(self._stack is None):
+            metrics = self._scores("train", self.batches.at(step))
+        if self.is_tested(step):
+            if self.task.test is not None:
+                with torch.no_grad():
+                    metrics |= self._scores("test", self.task.test)
+            if self.control:
+                metrics[CONTROL] = self.control.movement()
         return metrics["train_loss"], metrics
 
-    def update(self, step: int, loss: Tensor) -> None:
-        """Take the weights from step `step` to the next."""
-        for group in self.optimizer.param_groups:
-            group["lr"] = self._learning_rate(step)
-        self.optimizer.zero_grad()
-        (loss + self._penalty() if self.recipe.train.penalty else loss).backward()
-        self.optimizer.step()
+    def is_tested(self, step: int) -> bool:
+        return step % self.recipe.record.test_every == 0 or step == self.recipe.train.steps
+
+    @torch.no_grad()
+    def fixed_scores(self) -> dict[str, Tensor]:
+        """The metrics on the test set and on the training set, of those that the task has."""
+        sets = {"test": self.task.test, "train": self.task.seen}
+        scores = [self._scores(split, data) for split, data in sets.items() if data is not None]
+        return {name: value for each in scores for name, value in each.items()}
+
+    def update(self, step: int, loss: Tensor | None = None) -> None:
+        """Take the weights from step `step` to the next. `loss` saves computing it again."""
+        config = self.recipe.train
+        if self._stack:
+            self._stack.load([self.batches.at(step).rows(None)])
+            self._stack.update(0, learning_rate(config, step))
+        else:
+            loss = self.loss(step) if loss is None else loss
+            if config.penalty and self._homogeneous:
+                state = dict(self.model.named_parameters())
+                loss = loss + config.penalty * penalty(self._homogeneous, state)
+            descend(self.optimizer, loss, learning_rate(config, step))
+        if self.control:
+            self.control.update(step)
 
     def _refuse_huge_batches(self) -> None:
         task, size = self.task, self.recipe.train.batch_size
-        whole = 0 if task.train_mask is None else int(task.train_mask.sum())
-        rows = max(size or whole, len(task.test.labels) if task.test else 0)
+        rows = max(size or task.train_size, len(task.test.labels) if task.test else 0)
         widest = max(task.length, *(max(each.shape) for each in self.model.parameters()))
         what = "one layer's output for the training batch or the test set"
         limits.require_at_most(what, rows * task.length * widest, limits.ACTIVATIONS, "numbers")
@@ -60,34 +97,25 @@ class Trainer:
     def _scores(self, split: str, batch: Batch) -> dict[str, Tensor]:
         logits = self.model(batch.inputs)
         return {
-            f"{split}_loss": self._loss(logits, batch.labels),
+            f"{split}_loss": LOSSES[self.recipe.train.loss](logits, batch.labels),
             f"{split}_accuracy": accuracy(logits.detach(), batch.labels).mean(),
         }
 
-    def _penalty(self) -> Tensor:
-        assert self._homogeneous is not None
-        state = dict(self.model.named_parameters())
-        squares = torch.stack(
-            [part.compute(state).square().sum(-1) for part in self._homogeneous.parts]
-        )
-        return self.recipe.train.penalty * squares.sum(0).pow(self._homogeneous.degree / 2).sum()
 
-    def _learning_rate(self, step: int) -> float:
-        config = self.recipe.train
-        rate = config.lr * 2.0 ** sum(step >= at for at in config.double_lr_at)
-        if config.lr_schedule == "cosine":
-            return rate * (1 + math.cos(math.pi * step / config.steps)) / 2
-        return rate
+class _Control(Trainer):
+    """The same initial weights and inputs, on random labels."""
 
-    def _optimizer(self) -> torch.optim.Optimizer:
-        config, parameters = self.recipe.train, self.model.parameters()
-        if config.optimizer == "sgd":
-            return torch.optim.SGD(parameters, config.lr, weight_decay=config.weight_decay)
-        kind = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
-        return kind(
-            parameters,
-            config.lr,
-            betas=(0.9, config.beta2),
-            weight_decay=config.weight_decay,
-            fused=self.device.type in ("cpu", "cuda"),
-        )
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        task = recipe.task.with_random_labels()
+        assert task is not None
+        record = recipe.record.model_copy(update={"control": False})
+        super().__init__(replace(recipe, task=task, record=record), device)
+        if not (views := list(self.model.anatomy().bit_weights.values())):
+            raise InputError(
+                f"record.control needs input weights, which {recipe.model.kind} lacks."
+            )
+        self._view = views[0]
+        self._start = self._view.compute(self.model.state_dict()).clone()
+
+    def movement(self) -> Tensor:
+        return movement(self._view.compute(self.model.state_dict()), self._start)

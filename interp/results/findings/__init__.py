@@ -7,18 +7,20 @@ import xarray as xr
 
 from interp.results.findings import (
     circuits,
+    hidden,
     induction,
     lottery,
     margin,
     positions,
     progress,
+    rewind,
     spectra,
     strategies,
+    sweep,
     training,
     weights,
 )
 from interp.results.findings.base import Finding
-from interp.results.findings.training import warnings
 
 __all__ = ["Finding", "findings", "warnings"]
 
@@ -31,12 +33,26 @@ _WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
     "progress": progress.findings,
     "margin": margin.findings,
     "lottery": lottery.findings,
+    "gaps": hidden.gap_findings,
     "strategies": strategies.findings,
     "induction": induction.findings,
     "circuits": circuits.findings,
     "positions": positions.findings,
     "weights": weights.findings,
+    "sweep": sweep.findings,
+    "rewind": rewind.findings,
 }
+_WARNERS = {"checkpoints": training.warnings, "sweep": sweep.warnings}
+
+
+def warnings(results: xr.DataTree) -> list[str]:
+    """Reasons to doubt the results, which go before the findings."""
+    return [
+        text
+        for name, warner in _WARNERS.items()
+        if name in results.children
+        for text in warner(results)
+    ]
 
 
 def findings(results: xr.DataTree) -> list[Finding]:

@@ -56,3 +56,23 @@ def percent(share: float) -> str:
     if 0.9995 <= share < 1:
         return "over 99.9%"
     return "under 0.1%" if 0 < share < 0.0005 else f"{100 * share:.1f}%".replace(".0%", "%")
+
+
+def p_value(p: float, floor: float = 1e-12) -> str:
+    """`p = 0.03`, with a floor below which the digits mean nothing."""
+    return f"p ≤ {floor:g}" if p <= floor else f"p = {p:.2g}"
+
+
+def about(value: float) -> str:
+    """Two significant digits, written out.
+
+    >>> about(1234.5), about(0.04321)
+    ('1,200', '0.043')
+    """
+    return f"{float(f'{value:.2g}'):,.12g}"
+
+
+def goal_of(table: xr.Dataset) -> str:
+    """What a table of runs counts as success: `90% test accuracy`."""
+    name, target = table.attrs["metric"].replace("_", " "), table.attrs["target"]
+    return f"a {name} of {target:g}" if name.endswith("loss") else f"{percent(target)} {name}"

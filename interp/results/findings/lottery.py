@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from interp.names import counted
-from interp.results.findings.base import Finding, between, joined, percent, timing
+from interp.results.findings.base import Finding, at_step, between, joined, p_value, percent, timing
+from interp.results.findings.hidden import movement_findings
 from interp.results.nodes import Curve, labelled
 from interp.results.provenance import provenance
 from interp.results.transitions import largest_change
@@ -20,7 +21,9 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
         yield _winners(path, node)
         if node["winner"].any():
             yield from _focus(results, path, node)
+            yield from _escapes(results, path, node)
             yield _luck(results, path, node)
+        yield from movement_findings(results, path, node)
 
 
 def _support(path: str, node: xr.Dataset) -> Finding:
@@ -75,6 +78,23 @@ def _focus(results: xr.DataTree, path: str, node: xr.Dataset) -> Iterator[Findin
         yield Finding(path, "focus", text, {"first": first, "last": last} | timing(rise))
 
 
+def _escapes(results: xr.DataTree, path: str, node: xr.Dataset) -> Iterator[Finding]:
+    if "escape_step" not in node or node.sizes["step"] < 3:
+        return
+    steps = node["escape_step"].to_numpy()[node["winner"].to_numpy()]
+    if not len(escaped := steps[~np.isnan(steps)]):
+        return
+    first, last = escaped.min(), escaped.max()
+    when = f"at {at_step(results, first)}"
+    if last > first:
+        when = f"between {results.attrs['unit']}s {first:,.0f} and {last:,.0f}"
+    text = (
+        f"Of the {counted(len(steps), 'winner')}, {len(escaped):,} escape{'s' * (len(escaped) == 1)} "
+        f"{when}: from then on, each weight on the support is larger than any other."
+    )
+    yield Finding(path, "escape", text, {"escaped": len(escaped), "first": first, "last": last})
+
+
 def _luck(results: xr.DataTree, path: str, node: xr.Dataset) -> Finding:
     foreign = any(fault["kind"] == "foreign_start" for fault in provenance(results).faults)
     if foreign or "init_hits" not in node:
@@ -86,12 +106,12 @@ def _luck(results: xr.DataTree, path: str, node: xr.Dataset) -> Finding:
     hits, winner = node["init_hits"].to_numpy(), node["winner"].to_numpy()
     theirs = float(hits[winner].mean())
     rest = float(hits[~winner].mean()) if not winner.all() else math.nan
-    p_value = float(node["luck_p_value"])
-    verdict = "started lucky" if p_value < 0.05 else "were not significantly luckier at the start"
+    p, auc = float(node["luck_p_value"]), float(node["luck_auc"])
+    verdict = "started lucky" if p < 0.05 else "were not significantly luckier at the start"
     others = "" if math.isnan(rest) else f", against {rest:.2f} for the rest"
     text = (
         f"The winners {verdict}: on average {theirs:.2f} of their {node['init_hits'].attrs['top']} "
         f"largest initial weights lay in the support{others} "
-        f"(p {'≤' if p_value <= 1e-4 else '='} {p_value:.2g} against random sets of neurons)."
+        f"({'' if math.isnan(auc) else f'AUC {auc:.2f}; '}{p_value(p, 1e-4)} against random sets of neurons)."
     )
-    return Finding(path, "luck", text, {"winners": theirs, "rest": rest, "p_value": p_value})
+    return Finding(path, "luck", text, {"winners": theirs, "rest": rest, "p_value": p, "auc": auc})

@@ -48,7 +48,6 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
 
 
 def warnings(results: xr.DataTree) -> list[str]:
-    """Reasons to doubt the results, which go before the findings."""
     checkpoints = dataset(results, "checkpoints")
     diverged = checkpoints["step"].to_numpy()[~checkpoints["finite"].to_numpy()]
     texts = [fault["text"] for fault in provenance(results).faults]

@@ -1,0 +1,50 @@
+"""`interp rewind`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from interp.cli import terminal
+from interp.cli.flags import Device, Json
+from interp.cli.showing import conclude
+
+
+def rewind(
+    run: Annotated[
+        str, typer.Argument(metavar="RUN", help="A parity run that `interp train` made.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where results go [default: reports/NAME-rewind]."),
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", help="Retrain this run's winners on N streams of batches.")
+    ] = 30,
+    parents: Annotated[
+        int, typer.Option(metavar="N", help="Train N more seeds, and rewind each of them once.")
+    ] = 40,
+    keep: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Keep the K largest neurons [default: the winners]."),
+    ] = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Prune a run to its winners, rewind them to step 0, and retrain them against two controls."""
+    from interp.history.opening import open_history
+    from interp.training import rewinding
+
+    history = open_history(run)
+    folder = out or Path("reports", f"{history.name}-rewind")
+    with terminal.progress_bar(f"rewinding {history.name}") as advance:
+        results = rewinding.rewind(
+            history,
+            out=folder,
+            seeds=seeds,
+            parents=parents,
+            keep=keep,
+            device=device,
+            progress=advance,
+        )
+    conclude(results, folder, as_json)

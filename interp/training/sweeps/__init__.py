@@ -1,0 +1,1 @@
+"""Sweeps: a grid of recipes by seeds, trained as ensembles on many cores."""

@@ -1,0 +1,55 @@
+"""One worker's share of a sweep: some seeds of one cell, as an ensemble."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import torch
+
+from interp.devices import resolve_device
+from interp.errors import InputError
+from interp.recipes.schema import Recipe
+from interp.training.ensemble import Goal, ensemble_size, train_together
+from interp.training.outcomes import Outcome
+from interp.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Job:
+    """The device is a name, since only the worker knows what `auto` is."""
+
+    recipe: Recipe
+    seeds: Sequence[int]
+    goal: Goal
+    stop: bool
+    device: str
+
+
+def sized(recipe: Recipe, goal: Goal, device: torch.device) -> tuple[int, int]:
+    """How many of a cell's seeds make one job, and a rough cost of each."""
+    trainer = Trainer(recipe, torch.device("cpu"))
+    split, task = goal.metric.partition("_")[0], trainer.task
+    if (task.test if split == "test" else task.seen) is None:
+        other = goal.metric.replace(split, "train" if split == "test" else "test")
+        raise InputError(f"this task has no fixed {split} set. Set sweep.metric = {other!r}.")
+    weights = sum(each.numel() for each in trainer.model.parameters())
+    return ensemble_size(trainer, device), weights * recipe.train.steps
+
+
+def run_job(job: Job) -> list[Outcome]:
+    device = resolve_device(job.device)
+    with _one_thread():
+        trainers = [Trainer(replace(job.recipe, seed=seed), device) for seed in job.seeds]
+        records = train_together(trainers, job.goal if job.stop else None)
+    return [Outcome.of(record, job.goal, job.recipe.train.steps) for record in records]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Each core has a job of its own, and the results do not depend on the machine's size."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)

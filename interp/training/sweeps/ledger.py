@@ -1,0 +1,79 @@
+"""The finished runs of a sweep, in `OUT/runs/`, so that none is ever trained twice.
+
+A cell's folder is named by the settings that decide its runs, and not by its place in the grid. So
+a grid may grow, and a changed setting never meets an old result.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from interp.atomic import write_bytes
+from interp.errors import InputError
+from interp.recipes.schema import Recipe
+from interp.recipes.sweeps import SweepConfig
+from interp.training.outcomes import Outcome
+from interp.version import VERSION
+
+_FORMAT_VERSION = 1
+
+
+class Ledger:
+    """Without a folder, it keeps nothing."""
+
+    def __init__(self, out: Path | None, config: SweepConfig) -> None:
+        self._folder = out and out / "runs"
+        self._rule = config.model_dump(include={"metric", "target", "stop"})
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Refuse a second sweep into the same folder, by a lock that dies with its process."""
+        if self._folder is None:
+            yield
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self._folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"another sweep is writing to {self._folder.parent}.") from None
+        with lock:
+            yield
+
+    def finished(self, recipe: Recipe) -> dict[int, Outcome]:
+        """A cell's outcomes by seed. Those in a damaged file are trained again."""
+        outcomes = {}
+        for path in sorted(self._cell(recipe).glob("*.json")) if self._folder else ():
+            with suppress(ValueError, KeyError, TypeError):
+                stored = json.loads(path.read_bytes())
+                if stored["format_version"] <= _FORMAT_VERSION:
+                    outcomes |= {run["seed"]: Outcome(**run["outcome"]) for run in stored["runs"]}
+        return outcomes
+
+    def add(self, recipe: Recipe, outcomes: Mapping[int, Outcome]) -> None:
+        if self._folder is None:
+            return
+        stored = {
+            "format_version": _FORMAT_VERSION,
+            "interp": VERSION,
+            "settings": self._settings(recipe),
+            "runs": [{"seed": seed, "outcome": each._asdict()} for seed, each in outcomes.items()],
+        }
+        name = f"seeds-{min(outcomes)}-{max(outcomes)}.json"
+        write_bytes(self._cell(recipe) / name, json.dumps(stored).encode())
+
+    def _settings(self, recipe: Recipe) -> dict[str, Any]:
+        """Defaults are left out, so that a key added in a later release renames nothing."""
+        sections = ("task", "model", "train", "record")
+        return {"sweep": self._rule} | {
+            name: getattr(recipe, name).model_dump(exclude_defaults=True) for name in sections
+        }
+
+    def _cell(self, recipe: Recipe) -> Path:
+        assert self._folder is not None
+        text = json.dumps(self._settings(recipe), sort_keys=True)
+        return self._folder / hashlib.sha256(text.encode()).hexdigest()[:20]
