@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 from interp.cluster import connected
 from interp.errors import InterpError, RunError, reason
 
-_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 _DIED = "its worker died, as one does that runs out of memory"
 
 

@@ -11,6 +11,7 @@ from interp.passes.catalog import PASSES
 from interp.recipes.catalog import builtin_recipes
 from interp.recipes.loading import load_recipe
 from interp.recipes.schema import MODELS, TASKS, RecordConfig, TrainConfig
+from interp.recipes.sweeps import load_sweep
 from tests.helpers import randn
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,8 @@ def test_the_examples_run(tmp_path, monkeypatch):
     assert "zeros" in names["results"].children and names["score"].shape == (2, 1)
     Path("mine.toml").write_text(blocks("docs/recipes.md", "toml")[0])
     assert load_recipe("mine.toml").task.group == "D6"
+    Path("grid.toml").write_text(blocks("docs/sweeps.md", "toml")[0])
+    assert len(load_sweep("grid.toml").cells) == 24
 
 
 def test_every_probe_pass_recipe_and_key_is_documented():

@@ -28,7 +28,14 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         for (point, row), colour in zip(rows[:_MOST_FITS], style.SERIES, strict=False):
             cells, span = table.sel(point).sel({axis: levels}), levels[row["fitted"].to_numpy()]
             outcomes.add_estimates(
-                figure, levels, cells, "median_steps", "", colour, bounds=bounds, joined=False
+                figure,
+                levels.tolist(),
+                cells,
+                "median_steps",
+                "",
+                colour,
+                bounds=bounds,
+                joined=False,
             )
             power = float(row["exponent"])
             figure.add_scatter(

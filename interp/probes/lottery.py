@@ -115,7 +115,8 @@ def holds_from(holds: Bool[Tensor, "step *batch"]) -> Int[Tensor, " *batch"]:
 
 def norm_rank(weights: Float[Tensor, "neuron bit"]) -> Int[Tensor, " neuron"]:
     """Each neuron's place by the size of its weights, with 0 the largest."""
-    return weights.norm(dim=-1).argsort(descending=True, stable=True).argsort()
+    norm: Tensor = weights.norm(dim=-1)
+    return norm.argsort(descending=True, stable=True).argsort()
 
 
 def fewest_keeping(accuracy_of: Callable[[int], float], width: int, tolerance: float = 0.01) -> int:

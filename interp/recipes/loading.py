@@ -67,7 +67,7 @@ def recipe_from(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Reci
 
 def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads a bare `model.width` as a table, and a quoted one as a key. Both become the key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         nested = isinstance(value, dict)
         flat |= (

@@ -38,7 +38,7 @@ class SweepConfig(Options):
 class Cell(NamedTuple):
     """One point of the grid, with its recipe or the reason that it has none."""
 
-    index: tuple[int, ...]
+    place: tuple[int, ...]
     recipe: Recipe | None
     error: str = ""
 
@@ -131,9 +131,9 @@ def _levels(key: str, levels: Any) -> list[Any]:
 
 def _require_every_level(axes: Mapping[str, list[Any]], cells: list[Cell]) -> None:
     """Some cells may be impossible, as 5 of 4 bits is. A value that fits no cell is a mistake."""
-    valid = [cell.index for cell in cells if cell.recipe]
+    valid = [cell.place for cell in cells if cell.recipe]
     if not valid:
         raise InputError(cells[0].error)
     for axis, levels in enumerate(axes.values()):
         for unused in set(range(len(levels))) - {index[axis] for index in valid}:
-            raise InputError(next(cell.error for cell in cells if cell.index[axis] == unused))
+            raise InputError(next(cell.error for cell in cells if cell.place[axis] == unused))

@@ -163,7 +163,8 @@ class _Bench:
 
     def retrain(self, trials: Sequence[tuple[_Ticket, int]], labels: Sequence[int]) -> xr.Dataset:
         """Each arm of each (ticket, batch seed). The arms of a trial see the same batches."""
-        kept, outcomes = [len(ticket.winners) for ticket, _ in trials], {}
+        kept = [len(ticket.winners) for ticket, _ in trials]
+        outcomes: dict[tuple[int, ...], Outcome] = {}
         widths = [max(kept)] * len(kept) if self._pads else kept
         for width in sorted(set(widths)):
             left = [

@@ -43,10 +43,10 @@ class MappedStack(Stack):
     def __init__(self, models: Sequence[Model], config: TrainConfig) -> None:
         super().__init__(models, config)
         self._homogeneous = models[0].anatomy().homogeneous
-        self._parameters = {}
+        self._parameters: dict[str, Tensor] = {}
         for name, _ in models[0].named_parameters():
             own = [model.get_parameter(name) for model in models]
-            self._parameters[name] = nn.Parameter(torch.stack(own).detach())
+            self._parameters[name] = nn.Parameter(torch.stack([*own]).detach())
             _point_at(own, self._parameters[name].data)
         self._optimizer = make_optimizer(config, self._parameters.values())
 
@@ -96,7 +96,7 @@ class ReluStack(Stack):
             name: [model.get_parameter(name) for model in models]
             for name in ("W_in", "b_in", "W_out", "b_out")
         }
-        w_in, b_in, w_out, b_out = (torch.stack(each).detach() for each in own.values())
+        w_in, b_in, w_out, b_out = (torch.stack([*each]).detach() for each in own.values())
         self._first = torch.cat([w_in.mT, b_in[:, None]], 1).contiguous()  # [model, input, neuron]
         self._second = w_out.mT.contiguous()  # [model, 1, neuron]
         self._offset = b_out[:, None]

@@ -4,14 +4,12 @@ import json
 
 import numpy as np
 import pytest
-import torch
 import xarray as xr
 
 import interp
 from interp.recipes.building import build
 from interp.recipes.catalog import SHOWCASES
 from interp.recipes.loading import load_recipe
-from interp.tasks import parity
 from tests.conftest import SHORT
 from tests.helpers import found, memorising_network, planted_run
 
@@ -108,15 +106,10 @@ def test_the_winners_are_the_fewest_that_keep_the_accuracy(showcase):
     assert node["movement"][0] == 0 < node["movement"][-1]
 
 
-def test_random_labels_give_no_winners_and_no_support(tmp_path, monkeypatch):
-    def noise(task, size, generator):
-        inputs = torch.randint(2, (size, task.features), generator=generator) * 2.0 - 1
-        return parity.Batch(inputs, torch.randint(2, (size,), generator=generator))
-
-    monkeypatch.setattr(parity.Parity, "batch", noise)
-    results = interp.analyze(
-        interp.train("parity", out=tmp_path, overrides=SHORT["parity"], device="cpu")
-    )
+def test_random_labels_give_no_winners_and_no_support(tmp_path):
+    settings = SHORT["parity"] | {"task.label_noise": 0.5, "train.steps": 600}
+    results = interp.analyze(interp.train("parity", out=tmp_path, overrides=settings, device="cpu"))
+    assert not [kind for kind in ("hidden_progress", "gap", "escape") if found(results, kind)]
     assert not results["lottery/in/winner"].any()
     assert not results["lottery/in/recovered_support"].any()
     assert not found(results, "luck")

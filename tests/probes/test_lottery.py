@@ -1,11 +1,12 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
 from interp import InterpError
-from interp.probes import init_hits, recover_support, relevant_share
-from interp.probes.lottery import luck_p_value
+from interp.probes import escape_index, init_hits, recover_support, relevant_share
+from interp.results.statistics import luck_p_value
 from tests.helpers import randn
 
 
@@ -32,11 +33,11 @@ def test_init_hits_go_by_size_not_sign():
 
 
 def test_the_luck_test_matches_the_hypergeometric_tail():
-    hits = torch.tensor([1.0] * 5 + [0.0] * 15)
-    chosen = torch.tensor([True] * 3 + [False] * 16 + [True])
+    hits = np.array([1.0] * 5 + [0.0] * 15)
+    chosen = np.array([True] * 3 + [False] * 16 + [True])
     exact = sum(math.comb(5, k) * math.comb(15, 4 - k) for k in (3, 4)) / math.comb(20, 4)
     assert luck_p_value(hits, chosen) == pytest.approx(exact, abs=0.006)
-    assert luck_p_value(torch.ones(20), chosen) == 1
+    assert luck_p_value(np.ones(20), chosen) == 1
 
 
 @pytest.mark.parametrize(
@@ -45,3 +46,10 @@ def test_the_luck_test_matches_the_hypergeometric_tail():
 def test_a_bad_support_is_refused(support):
     with pytest.raises(InterpError, match="support"):
         relevant_share(torch.ones(2, 4), support)
+
+
+def test_a_neuron_escapes_when_its_support_stays_on_top():
+    weights = 0.1 * randn(10, 2, 6).clamp(-2, 2)
+    weights[[2, 3, 6, 7, 8, 9], 0, :2] = torch.tensor([1.0, -1.0])
+    weights[:, 1, 0], weights[:, 1, 1] = 5, 0  # only half of the support
+    assert escape_index(weights, [0, 1]).tolist() == [6, -1]

@@ -6,8 +6,9 @@ import torch
 from interp import InterpError
 from interp.options import parse_assignments
 from interp.recipes.catalog import builtin_recipes
-from interp.recipes.loading import load_recipe
+from interp.recipes.loading import load_recipe, read_recipe
 from interp.recipes.schema import parse_recipe
+from interp.recipes.sweeps import load_sweep
 from interp.training.trainer import Trainer
 
 
@@ -61,3 +62,18 @@ def test_every_published_setting_takes_a_step(path):
     trainer = Trainer(load_recipe(path, {"record.test_every": 7}), torch.device("cpu"))
     trainer.update(1, trainer.evaluate(1)[0])
     assert trainer.evaluate(2)[0].isfinite()
+    if "sweep" in read_recipe(path):
+        small = {"train.lr": 0.1, "train.batch_size": 32, "task.bits": 50}
+        assert all(cell.recipe for cell in load_sweep(path, small).cells)
+
+
+def test_a_recipe_is_laid_over_its_base(tmp_path):
+    (tmp_path / "a.toml").write_text('base = "frontier"\n[train]\nlr = 0.5')
+    (tmp_path / "b.toml").write_text('base = "a.toml"\nmodel = {kind = "polynet"}')
+    recipe = load_recipe(tmp_path / "b.toml")
+    assert (recipe.name, recipe.description, recipe.model.kind) == ("b", "", "polynet")
+    assert (recipe.train.lr, recipe.train.steps) == (0.5, 12_000)
+    assert load_sweep(tmp_path / "b.toml").axes == {}
+    (tmp_path / "a.toml").write_text('base = "b.toml"')
+    with pytest.raises(InterpError, match="nested more than"):
+        load_recipe(tmp_path / "b.toml")

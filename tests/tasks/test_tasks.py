@@ -79,3 +79,33 @@ def test_repeats_have_distinct_tokens_and_many_periods():
     periods = [len(set(row)) for row in rows]
     assert all(row[period:] == row[:-period] for row, period in zip(rows, periods, strict=True))
     assert set(periods) <= set(range(4, 17)) and len(set(periods)) > 8
+
+
+def parity(**settings):
+    return build(load_recipe("parity", {f"task.{key}": value for key, value in settings.items()}))[
+        0
+    ]
+
+
+@pytest.mark.parametrize("noise", [0, 0.2, 0.5])
+def test_label_noise_flips_that_share_and_leaves_the_inputs_and_the_test_set(noise):
+    clean, noisy = parity(), parity(label_noise=noise)
+    (x, y), (same_x, flipped) = (
+        t.batch(40_000, torch.Generator().manual_seed(0)) for t in (clean, noisy)
+    )
+    assert torch.equal(x, same_x) and torch.equal(clean.test.labels, noisy.test.labels)
+    assert torch.equal(y == 1, x[:, list(clean.support)].prod(1) > 0)
+    assert (y != flipped).float().mean().item() == pytest.approx(noise, abs=0.01)
+    assert (x.T @ x / len(x) - torch.eye(50)).abs().max() < 0.025
+
+
+def test_a_finite_sample_is_fixed_and_starts_with_the_smaller_one():
+    small, large = (parity(train_size=size, label_noise=0.3) for size in (20, 100))
+    x, y = small.batch(2000, torch.Generator().manual_seed(0))
+    assert len(x.unique(dim=0)) == len(torch.cat([x, y[:, None]], 1).unique(dim=0)) == 20
+    assert all(map(torch.equal, large.seen.rows(slice(20)), small.seen))
+    assert torch.equal(large.test.inputs, parity().test.inputs)
+
+
+def test_exhaustive_is_every_input_once():
+    assert len(parity(bits=10, exhaustive=True).batch(None, None).inputs.unique(dim=0)) == 1024

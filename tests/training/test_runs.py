@@ -22,9 +22,9 @@ def stop_at_50(step, steps, loss):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-@pytest.mark.parametrize("name", ["cyclic", "parity", "markov"])
+@pytest.mark.parametrize("name", ["cyclic", "parity", "hidden-progress", "markov"])
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch, name, device):
-    monkeypatch.setattr(pending, "SEGMENT_BYTES", 100_000)
+    monkeypatch.setattr(pending, "SEGMENT_BYTES", 100_000 if name != "hidden-progress" else 20_000)
     recipe = load_recipe(name, BRIEF)
     whole = run_recipe(recipe, tmp_path / "whole", device=device)
     with pytest.raises(ZeroDivisionError):

@@ -68,7 +68,8 @@ def _overall(table: xr.Dataset) -> Finding:
     budget = f"{low:,.0f}" if low == high else f"their {low:,.0f} to {high:,.0f}"
     text = f"{successes:,} of {counted(runs, 'run')} reach {goal_of(table)} within {budget} steps"
     if not grid_axes(table):
-        text += " (95% interval {} to {})".format(*map(percent, exact_interval(successes, runs)))
+        ends = (percent(float(end)) for end in exact_interval(successes, runs))
+        text += " (95% interval {} to {})".format(*ends)
     return Finding("sweep", "success", f"{text}.", {"runs": runs, "successes": successes})
 
 

@@ -46,7 +46,7 @@ class Ledger:
 
     def finished(self, recipe: Recipe) -> dict[int, Outcome]:
         """A cell's outcomes by seed. Those in a damaged file are trained again."""
-        outcomes = {}
+        outcomes: dict[int, Outcome] = {}
         for path in sorted(self._cell(recipe).glob("*.json")) if self._folder else ():
             with suppress(ValueError, KeyError, TypeError):
                 stored = json.loads(path.read_bytes())

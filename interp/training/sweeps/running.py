@@ -118,11 +118,11 @@ class _State:
 
     def add(self, cell: Cell, outcomes: Mapping[int, Outcome]) -> None:
         wanted = {seed: outcome for seed, outcome in outcomes.items() if seed in self._place}
-        self._outcomes |= {(*cell.index, self._place[seed]): o for seed, o in wanted.items()}
+        self._outcomes |= {(*cell.place, self._place[seed]): o for seed, o in wanted.items()}
         self._advance(len(wanted))
 
     def fail(self, cell: Cell, error: str, runs: int) -> None:
-        self._errors[cell.index] = error
+        self._errors[cell.place] = error
         self._advance(runs)
 
     def table(self) -> xr.Dataset:

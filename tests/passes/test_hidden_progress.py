@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+
+import interp
+from interp import InterpError
+from interp.probes import escape_index, fourier_gap
+from tests.helpers import found, record
+
+SMALL = {"task.bits": 30, "train.steps": 1600, "task.test_size": 1024}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return interp.train(
+        "hidden-progress", out=tmp_path_factory.mktemp("run"), overrides=SMALL, device="cpu"
+    )
+
+
+@pytest.fixture(scope="module")
+def results(run):
+    return interp.analyze(run)
+
+
+def test_the_weights_move_further_than_on_random_labels_while_the_error_is_at_chance(results):
+    [progress] = found(results, "hidden_progress")
+    assert progress.values["ratio"] > 3
+    assert results["metrics/test_accuracy"].sel(step=progress.values["step"]) <= 0.55
+
+
+def test_the_control_is_the_same_start_on_random_labels(run, tmp_path):
+    settings = SMALL | {"task.label_noise": 0.5, "train.steps": 100, "record.control": False}
+    twin = interp.train("hidden-progress", out=tmp_path, overrides=settings, device="cpu")
+    assert torch.equal(twin.state_dict(0)["W_in"], run.state_dict(0)["W_in"])
+    moved = interp.analyze(twin, passes=["lottery"])["lottery/in/movement"]
+    np.testing.assert_array_equal(run.metrics["random_labels_movement"].sel(step=twin.steps), moved)
+
+
+def test_escapes_and_gaps_are_those_of_the_probes(run, results):
+    node, weights = results["lottery/in"], run.read("W_in")
+    support = np.flatnonzero(node["support"]).tolist()
+    index = escape_index(weights, support).numpy()
+    np.testing.assert_array_equal(node["escape_step"], np.where(index < 0, np.nan, 20 * index))
+    assert (index > 0).any() and node["top_accuracy"][-1] == node["accuracy"]
+    np.testing.assert_array_equal(
+        np.maximum(node["support_movement"], node["other_movement"]), node["movement"]
+    )
+    followed = results["gaps/in/followed"].values.tolist()
+    expected = fourier_gap(weights[30, followed], support, run.read("b_in")[30, followed])
+    np.testing.assert_allclose(results["gaps/in/gap"][30], expected.gap, atol=1e-6)
+
+
+def test_gaps_on_ones_own_model_need_its_bias_and_activation(run, results, tmp_path):
+    own = record(tmp_path, {step: run.state_dict(step) for step in (0, 1600)})
+    support = np.flatnonzero(results["lottery/in/support"]).tolist()
+    given = {"passes": ["gaps"], "support": support, "weights": "W_in"}
+    with pytest.raises(InterpError, match=r"gaps\.activation"):
+        interp.analyze(own, **given)
+    with pytest.raises(InterpError, match="Choose from b_in"):
+        interp.analyze(own, **given, options={"gaps.activation": "relu", "gaps.bias": "b_out"})
+    theirs = interp.analyze(own, **given, options={"gaps.activation": "relu", "gaps.bias": "b_in"})
+    np.testing.assert_allclose(theirs["gaps/W_in/gap"][-1], results["gaps/in/gap"][-1], atol=1e-6)
