@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from interp.passes.blocks import Block
     from interp.passes.hooked import hooked_model
     from interp.reports.page import write_report
+    from interp.results.comparison import compare
     from interp.results.store import open_results
     from interp.training.rewinding import rewind
     from interp.training.runs import train
@@ -36,6 +37,7 @@ __all__ = [
     "Recorder",
     "RecorderCallback",
     "analyze",
+    "compare",
     "groups",
     "hooked_model",
     "open_history",
@@ -56,6 +58,7 @@ _HOMES = {
     "Recorder": "history.recorder",
     "RecorderCallback": "history.huggingface",
     "analyze": "passes.analysis",
+    "compare": "results.comparison",
     "hooked_model": "passes.hooked",
     "open_history": "history.opening",
     "open_results": "results.store",

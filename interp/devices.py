@@ -7,14 +7,20 @@ import torch
 from interp.errors import InputError
 
 
+def device_name(given: str | torch.device) -> str:
+    """A name that could be a device's, on this machine or another."""
+    name = str(given).lower()
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"unknown device {name!r}. Choose from auto, cpu, cuda, cuda:N, mps.")
+    return name
+
+
 def resolve_device(name: str | torch.device) -> torch.device:
     """The device that `name` asks for; `auto` is CUDA, else MPS, else the CPU."""
-    name = str(name).lower()
+    name = device_name(name)
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if name == "auto":
         return torch.device(next((kind for kind, found in present.items() if found), "cpu"))
-    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
-        raise InputError(f"unknown device {name!r}. Choose from auto, cpu, cuda, cuda:N, mps.")
     device = torch.device(name)
     if not present.get(device.type, True) or (device.index or 0) >= max(
         torch.cuda.device_count(), 1

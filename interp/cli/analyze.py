@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,7 @@ import typer
 from interp.cli import terminal
 from interp.cli.flags import Device, Json, Log, Source
 from interp.cli.showing import conclude
+from interp.cli.watching import follow
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,6 +64,9 @@ def analyze(
     anatomy: Annotated[
         str | None, typer.Option(metavar="FILE", help="TOML with what a state dict cannot tell.")
     ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Follow a running job, and keep the report up to date.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure every checkpoint, print the findings and write the report."""
@@ -69,11 +74,8 @@ def analyze(
     from interp.options import parse_assignments
 
     options = parse_assignments(settings or [])
-    history = open_history(source, log=log)
-    folder = out or Path("reports", history.name)
-    results = analyze_with_bar(
-        history,
-        folder,
+    measure = partial(
+        analyze_with_bar,
         passes=passes or None,
         options=options,
         steps=steps,
@@ -85,6 +87,12 @@ def analyze(
         data=data,
         anatomy=anatomy,
     )
+    if watch:
+        results, folder = follow(source, log, out, measure)
+    else:
+        history = open_history(source, log=log)
+        folder = out or Path("reports", history.name)
+        results = measure(history, folder)
     conclude(results, folder, as_json)
 
 

@@ -27,6 +27,6 @@ def demo(
         history = train_with_bar(load_recipe(name), out / "checkpoints" / name, "auto", resume=True)
         results = reports[f"{name}/{REPORT}"] = analyze_with_bar(history, out / "reports" / name)
         write_report(results, out / "reports" / name / REPORT)
-        show_findings(results)
+        show_findings(results, with_tables=False)
         terminal.say()
     terminal.file_path("Report", write_index(reports, out / "reports" / "index.html"))

@@ -40,7 +40,9 @@ def info(source: Source, log: Log = None, as_json: Json = False) -> None:
         "skipped": chosen.skipped,
         "notes": history.notes,
         "faults": [fault._asdict() for fault in history.faults()],
-        "next": terminal.command("analyze", source, *flags) if len(history) else None,
+        "next": terminal.command("analyze", source, *flags)
+        if len(history) or history.finished is None
+        else None,
     }
     if as_json:
         print(json.dumps(facts, indent=2))

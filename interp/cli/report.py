@@ -6,19 +6,40 @@ from typing import Annotated
 import typer
 
 from interp.cli import terminal
+from interp.cli.showing import show_findings
+from interp.names import counted
 
 
 def report(
     results: Annotated[
-        Path, typer.Argument(metavar="RESULTS", help="A results.h5, or the folder that holds it.")
+        list[Path],
+        typer.Argument(
+            metavar="RESULTS...", help="A results.h5 or its folder. Several give a comparison."
+        ),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The page [default: report.html beside it].")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The page [default: report.html beside the results, or reports/comparison.html].",
+        ),
+    ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also save every figure as SVG, and its data as CSV."),
     ] = None,
 ) -> None:
     """Draw the report again from stored results, without the checkpoints."""
+    from interp.plots.saving import save_all
     from interp.reports.page import write_report
-    from interp.results.store import REPORT, results_file
+    from interp.results.comparison import compare
+    from interp.results.store import REPORT, open_results, results_file
 
-    file = results_file(results)
-    terminal.file_path("Report", write_report(file, out or file.with_name(REPORT)))
+    if results[1:]:
+        tree, page = compare(results), Path("reports", "comparison.html")
+        show_findings(tree)
+    else:
+        tree, page = open_results(results[0]), results_file(results[0]).with_name(REPORT)
+    terminal.file_path("Report", write_report(tree, out or page))
+    if export:
+        terminal.file_path(counted(save_all(tree, export), "figure"), export)

@@ -23,21 +23,25 @@ def conclude(results: xr.DataTree, folder: Path, as_json: bool) -> None:
         sys.stdout.write(summary_json(results))
         return
     show_findings(results)
-    if "checkpoints" in results.children:
+    if "checkpoints" in results.children and results["checkpoints"].sizes["step"]:
         show_passes(results)
     terminal.file_path("Report", folder / REPORT)
 
 
-def show_findings(results: xr.DataTree) -> None:
-    """The heading, the warnings and the findings."""
+def show_findings(results: xr.DataTree, *, with_tables: bool = True) -> None:
+    """The heading, the warnings, the findings and the timeline."""
     from interp.results.findings import findings, warnings
     from interp.results.provenance import provenance
     from interp.results.summary import extent
+    from interp.results.tables import tables
 
     made = provenance(results)
     terminal.say(f"{made.name}: {', '.join(extent(results))}", "bold")
     terminal.bullets((f"Warning: {warning}" for warning in warnings(results)), "!", "yellow")
     terminal.bullets(finding.text for finding in findings(results))
+    for table in tables(results) if with_tables else ():
+        terminal.say(f"{table.title}. {table.note}".strip())
+        terminal.table([table.header, *table.rows])
     terminal.bullets((f"Note: {note}" for note in made.notes), "*", "dim")
 
 

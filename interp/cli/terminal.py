@@ -50,6 +50,11 @@ def table(rows: Sequence[Sequence[object]], style: str = "", gap: int = 2) -> No
     console.print(grid)
 
 
+def note(text: object) -> None:
+    """A line about progress."""
+    _console(stderr=True).print(plain(text), soft_wrap=True)
+
+
 def error(message: str) -> None:
     """The last words of a command that failed."""
     line = Text.assemble(("error: ", "bold red"), plain(message))

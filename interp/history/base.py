@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 import xarray as xr
+from markupsafe import Markup
 from numpy.typing import NDArray
 from torch import Tensor
 
-from interp.errors import InputError, suggestion
+from interp.errors import InputError, listing, suggestion
 from interp.history.logs.curves import Clock, Log
 from interp.history.logs.reading import read_log
 from interp.history.mapping import fields_of, over_steps
@@ -26,6 +27,7 @@ from interp.names import counted, source_name
 
 Steps = NDArray[np.int64]
 BLOCK_BYTES = 32 << 20
+_MOST_DISPLAYED = 20
 
 
 class Fault(NamedTuple):
@@ -191,6 +193,17 @@ class History(ABC):
     def __repr__(self) -> str:
         span = f", {self.unit}s {self._steps[0]:,} to {self._steps[-1]:,}" if len(self) else ""
         return f"<History {self.name!r}: {counted(len(self), 'checkpoint')}{span}>"
+
+    def _repr_html_(self) -> str:
+        shown = list(self.tensors.items())[:_MOST_DISPLAYED]
+        row = Markup("<tr><td><code>{}</code></td><td>{}</td><td>{}</td></tr>")
+        more = len(self.tensors) - len(shown)
+        return Markup("<p><b>{}</b></p><table>{}</table><p>{}Metrics: {}</p>").format(
+            repr(self)[1:-1],
+            Markup().join(row.format(name, t.shape_name, t.dtype_name) for name, t in shown),
+            f"And {counted(more, 'more tensor')}. " if more else "",
+            listing(self.metrics.data_vars, most=_MOST_DISPLAYED) or "none",
+        )
 
     @property
     @abstractmethod

@@ -136,8 +136,8 @@ class Anatomy:
     """By label: weights that are, per neuron, a function of a group element."""
     bit_weights: Mapping[str, Weights] = field(default_factory=dict)
     """By label: weights that are, per neuron, a vector over the input bits."""
-    units: Mapping[str, Unit] = field(default_factory=dict, repr=False)
-    """For those labels of `bit_weights` whose neurons are known."""
+    units: Mapping[str, Unit] | None = field(default=None, repr=False)
+    """For those labels of `bit_weights` whose neurons have this form. None if it is not known."""
     support: tuple[int, ...] | None = None
     homogeneous: Homogeneous | None = None
     forward: Callable[[State, Tensor], Activations] | None = field(default=None, repr=False)

@@ -1,5 +1,6 @@
 """`analyze`: a history to results."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -15,13 +16,15 @@ from interp.history.audit import audited_names
 from interp.history.base import History
 from interp.history.opening import open_history
 from interp.history.selecting import select_steps
+from interp.models.anatomy import Anatomy
 from interp.models.hints import gather_hints
 from interp.passes.audit import Audit
 from interp.passes.base import Pass
 from interp.passes.cache import Cache
 from interp.passes.engine import Progress, run_passes, tensors_read
 from interp.passes.inference import infer_anatomy
-from interp.passes.selection import PassSpec, select_passes
+from interp.passes.selection import PassSpec, Selection, select_passes
+from interp.results.display import displayable
 from interp.results.nodes import assemble
 from interp.results.provenance import Provenance
 from interp.results.store import check_destination, save_results
@@ -48,6 +51,7 @@ def analyze(
     """Measure every checkpoint, and return the results with one node a pass.
 
     Without `passes`, all that apply run. `options` sets theirs, as `{"lottery.tolerance": 0.02}`.
+    A log without checkpoints gets its timeline alone.
     Files are written only with `out`: `results.h5`, `summary.json`, and a cache that lets the next
     call measure only what is new. `progress` is called with the checkpoints done and their total.
 
@@ -59,41 +63,35 @@ def analyze(
     folder = None if out is None else Path(out).expanduser()
     if folder:
         check_destination(folder, "analysis", history.root, history.address, history.run_id)
-    history.require_checkpoints()
-    metrics, where, chosen_steps = (
-        history.metrics,
-        resolve_device(device),
-        select_steps(history, steps),
-    )
-    wanted = (
-        None
-        if passes is None
-        else [passes]
-        if isinstance(passes, str | type | Pass)
-        else list(passes)
-    )
+    where, wanted = resolve_device(device), _listed(passes)
     hints = gather_hints(
         group=group, weights=weights, support=support, model=model, data=data, anatomy=anatomy
     )
-    known = infer_anatomy(history, hints, wants_bits="lottery" in (wanted or ()))
-    chosen = select_passes(known, wanted, options or {})
-    read = {name for each in chosen.passes for name in tensors_read(each, history, known)}
-    audit = Audit(names=audited_names(history, [name for name in history.names if name in read]))
-
-    cache = Cache(folder / ".cache") if folder else None
-    nodes, diverged = run_passes(
-        history,
-        known,
-        [*chosen.passes, audit],
-        chosen_steps,
-        where,
-        cache,
-        progress or (lambda done, total: None),
-    )
-    faults = audit.faults(history, nodes.pop(audit.name).get(""))
-    finite = xr.Dataset(
-        {"finite": ("step", ~np.isin(chosen_steps, diverged))}, {"step": chosen_steps}
-    )
+    asks_more = wanted or options or steps is not None or hints.describe()
+    if asks_more or history.finished is not None:
+        history.require_checkpoints()
+    metrics = history.metrics
+    chosen_steps, known, chosen = list[int](), Anatomy(), Selection([], {})
+    nodes, diverged, faults = dict[str, dict[str, xr.Dataset]](), list[int](), history.faults()
+    if len(history):
+        chosen_steps = select_steps(history, steps)
+        known = infer_anatomy(history, hints, wants_bits="lottery" in (wanted or ()))
+        chosen = select_passes(known, wanted, options or {})
+        read = {name for each in chosen.passes for name in tensors_read(each, history, known)}
+        audit = Audit(names=audited_names(history, [n for n in history.names if n in read]))
+        cache = Cache(folder / ".cache") if folder else None
+        nodes, diverged = run_passes(
+            history,
+            known,
+            [*chosen.passes, audit],
+            chosen_steps,
+            where,
+            cache,
+            progress or (lambda done, total: None),
+        )
+        faults = audit.faults(history, nodes.pop(audit.name).get(""))
+    analysed = np.array(chosen_steps, np.int64)
+    finite = xr.Dataset({"finite": ("step", ~np.isin(analysed, diverged))}, {"step": analysed})
     results = assemble({"checkpoints": {"": finite}, "metrics": {"": metrics}, **nodes})
     given = {
         "steps": steps if isinstance(steps, str | None) else chosen_steps,
@@ -110,10 +108,17 @@ def analyze(
         options={"device": str(where), **hints.describe(), **{k: v for k, v in given.items() if v}},
         anatomy=known.describe(),
         recipe=dict(history.recipe) if history.recipe else None,
+        config=json.loads(json.dumps(dict(history.config), default=str), parse_constant=str),
         notes=[*history.notes, *known.notes],
         faults=[fault._asdict() for fault in faults],
         versions=library_versions(),
     ).to_attrs()
     if folder:
         save_results(results, folder)
-    return results
+    return displayable(results)
+
+
+def _listed(passes: Iterable[PassSpec] | None) -> list[PassSpec] | None:
+    if passes is None:
+        return None
+    return [passes] if isinstance(passes, str | type | Pass) else list(passes)

@@ -20,11 +20,23 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._used: set[Path] = set()
+        self._lengths: dict[str, list[int]] = {}
 
-    def load(self, pass_name: str, key: str) -> Series | None:
+    def lengths(self, pass_name: str) -> list[int]:
+        """How many checkpoints the pass's stored chunks have, the longest first."""
+        if pass_name not in self._lengths:
+            counts = (
+                path.stem.partition("-")[0] for path in (self._folder / pass_name).glob("*-*.npz")
+            )
+            self._lengths[pass_name] = sorted(
+                {int(n) for n in counts if n.isdecimal()}, reverse=True
+            )
+        return self._lengths[pass_name]
+
+    def load(self, pass_name: str, count: int, key: str | None) -> Series | None:
         try:
             with (
-                self._path(pass_name, key).open("rb") as raw,
+                self._path(pass_name, count, key).open("rb") as raw,
                 np.load(raw, allow_pickle=False) as file,
             ):
                 variables = json.loads(file["variables"].item())
@@ -36,10 +48,13 @@ class Cache:
         except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
             return None
 
-    def store(self, pass_name: str, key: str, series: Series) -> None:
-        with atomic_file(self._path(pass_name, key), durable=False) as file:
-            variables = json.dumps(list(series.arrays))
-            np.savez(file, *series.arrays.values(), steps=series.steps, variables=variables)
+    def keep(self, pass_name: str, count: int, key: str, new: Series | None) -> None:
+        """Spare a chunk from `prune`, and store it if it is `new`."""
+        self._used.add(path := self._path(pass_name, count, key))
+        if new is not None:
+            with atomic_file(path, durable=False) as file:
+                variables = json.dumps(list(new.arrays))
+                np.savez(file, *new.arrays.values(), steps=new.steps, variables=variables)
 
     def prune(self) -> None:
         """Delete the outdated chunks of the passes that ran."""
@@ -47,10 +62,8 @@ class Cache:
             for path in set(folder.glob("*.npz")) - self._used:
                 path.unlink(missing_ok=True)
 
-    def _path(self, pass_name: str, key: str) -> Path:
-        path = self._folder / pass_name / f"{key}.npz"
-        self._used.add(path)
-        return path
+    def _path(self, pass_name: str, count: int, key: str | None) -> Path:
+        return self._folder / pass_name / f"{count}-{key}.npz"
 
 
 def digest(value: Any) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -125,21 +126,50 @@ class _Stream:
     _latest: Block | None = None
 
     def measure(self, steps: list[int], before: int | None) -> None:
-        uncached = []
-        for job, key in zip(self.jobs, self._keys(steps, before), strict=True):
-            if self.cache and key and (stored := self.cache.load(job.analysis.name, key)):
-                job.chunks.append(stored)
-            else:
-                uncached.append((job, key, list[Series]()))
-        if not uncached:
-            self._latest = None
-            return
-        names = _names([job for job, _, _ in uncached])
-        looks_back = any(job.analysis.looks_back for job, _, _ in uncached)
+        fingerprints = self.reader.history.fingerprints(steps) if self.cache else []
+        earlier = [before] if self.cache and before is not None else []
+        back = [earlier, earlier and self.reader.history.fingerprints(earlier)]
+
+        def key(job: _Job, count: int) -> str | None:
+            own = [steps[:count], fingerprints[:count], job.analysis.looks_back and back]
+            return job.key and digest([job.key, own])
+
+        # The end of a growing history is a part of a chunk, and only its rest is measured.
+        waiting: dict[int, list[tuple[_Job, list[Series]]]] = {}
+        for job in self.jobs:
+            count, stored = self._longest_stored(job, len(steps), partial(key, job))
+            waiting.setdefault(count, []).append((job, stored))
+        for count, group in waiting.items():
+            if count < len(steps):
+                self._measure(group, steps[count:], steps[count - 1] if count else before)
+            for job, parts in group:
+                job.chunks.append(Series.joined(parts))
+                if self.cache and (whole := key(job, len(steps))):
+                    new = job.chunks[-1] if count < len(steps) else None
+                    self.cache.keep(job.analysis.name, len(steps), whole, new)
+
+    def _longest_stored(
+        self, job: _Job, most: int, key: Callable[[int], str | None]
+    ) -> tuple[int, list[Series]]:
+        name = job.analysis.name
+        for count in self.cache.lengths(name) if self.cache and job.key else ():
+            if (
+                self.cache
+                and count <= most
+                and (stored := self.cache.load(name, count, key(count)))
+            ):
+                return count, [stored]
+        return 0, []
+
+    def _measure(
+        self, group: list[tuple[_Job, list[Series]]], steps: list[int], before: int | None
+    ) -> None:
+        names = _names([job for job, _ in group])
+        looks_back = any(job.analysis.looks_back for job, _ in group)
         previous = self._previous(before, names) if looks_back else None
         for block in self.reader.blocks(steps, names, self.block_size):
             block.previous = previous
-            for job, _, parts in uncached:
+            for job, parts in group:
                 if (sound := block.finite_part(job.checkpoints.names)).steps:
                     with _blamed(job.analysis):
                         parts.append(
@@ -147,20 +177,6 @@ class _Stream:
                         )
             self._latest = previous = block.last_row() if looks_back else None
             del block, sound  # freed before the next is read
-        for job, key, parts in uncached:
-            job.chunks.append(Series.joined(parts))
-            if self.cache and key:
-                self.cache.store(job.analysis.name, key, job.chunks[-1])
-
-    def _keys(self, steps: list[int], before: int | None) -> list[str | None]:
-        if not self.cache:
-            return [None] * len(self.jobs)
-        own = [steps, self.reader.history.fingerprints(steps)]
-        back = [before, None if before is None else self.reader.history.fingerprints([before])]
-        return [
-            job.key and digest([job.key, own, job.analysis.looks_back and back])
-            for job in self.jobs
-        ]
 
     def _previous(self, step: int | None, names: list[str]) -> Block | None:
         latest, self._latest = self._latest, None

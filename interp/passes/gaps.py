@@ -30,8 +30,10 @@ class Gaps(Pass):
     """For a model that interp did not build: its first layer's bias, or "none"."""
 
     def lacks(self, anatomy: Anatomy) -> str | None:
-        if not (anatomy.bit_weights and anatomy.support):
+        if not anatomy.support:
             return "a parity's bits (--support 0,4,7)"
+        if not anatomy.bit_weights or anatomy.units == {}:
+            return "a layer of neurons on the input bits"
         if not self._units(anatomy):
             return "the neurons' form (--set gaps.activation=relu --set gaps.bias=NAME or none)"
         return None
@@ -53,7 +55,7 @@ class Gaps(Pass):
                     f"gaps.bias = {unit.bias} has not one entry for each of the {len(norm):,} "
                     f"neurons. {suggestion('', fitting)}"
                 )
-            largest[label] = norm.topk(min(self.neurons, len(norm))).indices.tolist()
+            largest[label] = sorted(norm.topk(min(self.neurons, len(norm))).indices.tolist())
         return largest
 
     def measure(self, block: Block) -> Measured:
@@ -84,7 +86,7 @@ class Gaps(Pass):
 
     def _units(self, anatomy: Anatomy) -> Mapping[str, Unit]:
         if self.activation is None or self.bias is None:
-            return anatomy.units
+            return anatomy.units or {}
         function = activation(self.activation, len(anatomy.support or ()))
         unit = Unit(None if self.bias == "none" else self.bias, function)
         return dict.fromkeys(anatomy.bit_weights, unit)

@@ -55,7 +55,7 @@ def _with_weights(anatomy: Anatomy, history: History, hints: Hints, wants_bits: 
     support = hints.support or anatomy.support
     if (given and (wants_bits or anatomy.bit_weights)) or (wants_bits and not anatomy.bit_weights):
         views = axes.bit_views(given, learned_shapes(history), support or ())
-        anatomy, given = replace(anatomy, bit_weights=views, units={}), []
+        anatomy, given = replace(anatomy, bit_weights=views, units=None), []
     if given:
         raise InputError(
             "--weights needs --group, --support or --pass lottery, to say what they are weights over."

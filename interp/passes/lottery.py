@@ -30,7 +30,11 @@ class Lottery(Pass):
     """How much accuracy the winners alone may lose."""
 
     def lacks(self, anatomy: Anatomy) -> str | None:
-        return None if anatomy.bit_weights else "input bits (--support 0,4,7, or --pass lottery)"
+        if anatomy.bit_weights:
+            return None
+        if anatomy.support:
+            return "a layer of neurons on the input bits"
+        return "input bits (--support 0,4,7, or --pass lottery)"
 
     def tensors(self, anatomy: Anatomy) -> Iterable[str] | None:
         if anatomy.forward:

@@ -13,7 +13,17 @@ from interp.passes.base import Pass
 from interp.passes.catalog import PASSES
 from interp.usercode import import_object
 
-_RESERVED = ("audit", "checkpoints", "metrics")
+_RESERVED = (
+    "audit",
+    "checkpoints",
+    "metrics",
+    "runs",
+    "curves",
+    "sweep",
+    "scaling",
+    "rewind",
+    "timeline",
+)
 PassSpec: TypeAlias = str | Pass | type[Pass]
 
 

@@ -1,15 +1,18 @@
 """Which panels each node of the results gets."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import plotly.graph_objects as go
 import xarray as xr
 
-from interp.plots import (
+from interp.plots import drawing, generic
+from interp.plots.panel import Panel, Section
+from interp.plots.sections import (
     circuits,
+    comparison,
     gaps,
-    generic,
     induction,
     lottery,
     margin,
@@ -20,70 +23,84 @@ from interp.plots import (
     spectra,
     strategies,
     sweep,
+    timeline,
     training,
     weights,
 )
-from interp.plots.panel import Panel, Section
 from interp.results.provenance import provenance
 
-_SECTIONS: dict[str, tuple[str, Callable[[xr.DataTree], Iterable[Panel]]]] = {
-    "dft": ("Fourier spectra", partial(spectra.panels, name="dft")),
-    "irreps": ("Irrep spectra", partial(spectra.panels, name="irreps")),
-    "progress": ("Progress measures", progress.panels),
-    "activations": ("Hidden activations", progress.activation_panels),
-    "margin": ("Margin", margin.panels),
-    "lottery": ("Lottery tickets", lottery.panels),
-    "gaps": ("Fourier gaps", gaps.panels),
-    "strategies": ("Strategies", strategies.panels),
-    "induction": ("Attention heads", induction.panels),
-    "circuits": ("Circuits", circuits.panels),
-    "positions": ("Positions", positions.panels),
-    "weights": ("Weights", weights.panels),
-    "evaluation": ("On your data", training.evaluation_panels),
-    "metrics": ("Logged metrics", training.panels),
-}
-# Results without checkpoints, by kind: each section's node, title and panels.
-_STUDIES = {
-    "sweep": {
-        "frontier": ("sweep", "Who succeeds", sweep.frontier_panels),
-        "times": ("sweep", "Convergence times", sweep.time_panels),
-        "scaling": ("scaling", "Scaling", scaling.panels),
-    },
-    "rewind": {"rewind": ("rewind", "Rewinding against two controls", rewind.panels)},
+
+class _Source(NamedTuple):
+    """A section's title and panels, and the node that it needs if that is not its own name."""
+
+    title: str
+    panels: Callable[[xr.DataTree], Iterable[Panel]]
+    node: str | None = None
+
+
+_SECTIONS = {
+    "timeline": _Source("Timeline", timeline.panels, "metrics"),
+    "dft": _Source("Fourier spectra", partial(spectra.panels, name="dft")),
+    "irreps": _Source("Irrep spectra", partial(spectra.panels, name="irreps")),
+    "progress": _Source("Progress measures", progress.panels),
+    "activations": _Source("Hidden activations", progress.activation_panels),
+    "margin": _Source("Margin", margin.panels),
+    "lottery": _Source("Lottery tickets", lottery.panels),
+    "gaps": _Source("Fourier gaps", gaps.panels),
+    "strategies": _Source("Strategies", strategies.panels),
+    "induction": _Source("Attention heads", induction.panels),
+    "circuits": _Source("Circuits", circuits.panels),
+    "positions": _Source("Positions", positions.panels),
+    "weights": _Source("Weights", weights.panels),
+    "evaluation": _Source("On your data", training.evaluation_panels),
+    "metrics": _Source("Logged metrics", training.panels),
+    "frontier": _Source("Who succeeds", sweep.frontier_panels, "sweep"),
+    "times": _Source("Convergence times", sweep.time_panels, "sweep"),
+    "scaling": _Source("Scaling", scaling.panels),
+    "rewind": _Source("Rewinding against two controls", rewind.panels),
+    "events": _Source("Timelines", comparison.event_panels, "runs"),
+    "curves": _Source("Curves", comparison.panels),
 }
 
 
-def sections(results: xr.DataTree) -> list[Section]:
-    """Every panel but the loss, by section. Users' own passes come first."""
-    if studied := _STUDIES.get(provenance(results).kind):
-        found = [
-            Section(key, title, list(panels(results)))
-            for key, (node, title, panels) in studied.items()
-            if node in results.children
-        ]
-        return [section for section in found if section.panels]
+def loss_panel(results: xr.DataTree) -> Panel | None:
+    """The curve that all others are read against."""
+    if "runs" in results.children:
+        return comparison.loss_panel(results)
+    return training.loss_panel(results) if "metrics" in results.children else None
+
+
+def sections(results: xr.DataTree, only: Iterable[str] | None = None) -> Iterator[Section]:
+    """Every panel but the loss, by section. Users' own passes come right after the timeline."""
+    known = {source.node or key for key, source in _SECTIONS.items()} | {"checkpoints"}
     own = {
-        name: (name, partial(generic.panels, name=name))
+        name: _Source(name, partial(generic.panels, name=name))
         for name in results.children
-        if name not in (*_SECTIONS, "checkpoints")
+        if name not in known
     }
-    lone = results["checkpoints"].sizes["step"] == 1
-    found = []
-    for name, (title, panels) in (own | _SECTIONS).items():
-        if name in results.children:
+    lone = "checkpoints" in results.children and results["checkpoints"].sizes["step"] == 1
+    for key, (title, panels, node) in (
+        {"timeline": _SECTIONS["timeline"]} | own | _SECTIONS
+    ).items():
+        if (node or key) in results.children and (only is None or key in only):
             # One checkpoint makes no curve, and its views say all that there is to say.
-            curves_too = not lone or name == "metrics" or name in own
-            found.append(
-                Section(name, title, [p for p in panels(results) if curves_too or not p.over_steps])
-            )
-    return [section for section in found if section.panels]
+            curves_too = not lone or (node or key) == "metrics" or key in own
+            if shown := [each for each in panels(results) if curves_too or not each.over_steps]:
+                yield Section(key, title, shown)
+
+
+def whole_panels(
+    results: xr.DataTree, step: int | None, only: Iterable[str] | None = None
+) -> list[Panel]:
+    """Panels for use outside the page: curves keep every point, and views have `step` itself."""
+    provenance(results)
+    with drawing.unthinned(step):
+        loss = loss_panel(results) if only is None or "loss" in only else None
+        rest = [panel for section in sections(results, only) for panel in section.panels]
+    return [loss, *rest] if loss else rest
 
 
 def figures(results: xr.DataTree, step: int | None = None) -> dict[str, go.Figure]:
     """Every figure of the report, by name. Views of one checkpoint show `step`, or the last."""
     unit = provenance(results).unit
-    panels = [
-        training.loss_panel(results),
-        *(p for section in sections(results) for p in section.panels),
-    ]
-    return {panel.key: panel.standalone(unit, step) for panel in panels if panel}
+    return {panel.key: panel.standalone(unit, step) for panel in whole_panels(results, step)}

@@ -1,6 +1,8 @@
 """The few kinds of figure and trace that panels are made of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,35 @@ from numpy.typing import NDArray
 
 from interp.plots import style
 from interp.results.nodes import Curve
-from interp.results.thinning import envelope, frame_steps
+from interp.results.thinning import envelope, extremes, frame_steps
 
 MOST_ROWS = 200
 MOST_LINES = 14
 MOST_NAMED = 6
+HEADS = "heads"
+"""The key of the heads' detail. That of some neurons is their node's path."""
 _TRACK_ENTRIES = 1_000_000
+
+WHOLE = ContextVar("whole", default=False)
+_WANTED_STEP: ContextVar[int | None] = ContextVar("wanted_step", default=None)
+
+
+@contextmanager
+def unthinned(step: int | None) -> Iterator[None]:
+    """Meanwhile, curves keep every point, and views have the checkpoint at `step` among theirs."""
+    whole, wanted = WHOLE.set(True), _WANTED_STEP.set(step)
+    try:
+        yield
+    finally:
+        WHOLE.reset(whole)
+        _WANTED_STEP.reset(wanted)
+
+
+def members(names: Sequence[Any], stride: int = 1, opens: str | None = None) -> dict[str, Any]:
+    """A trace's `meta`: whose each `stride` points or cells are, and the detail that a click opens."""
+    return {"members": [str(name) for name in names], "stride": stride} | (
+        {"opens": opens} if opens else {}
+    )
 
 
 def step_figure(results: xr.DataTree | xr.Dataset, y_title: str, **y_axis: Any) -> go.Figure:
@@ -30,7 +55,7 @@ def view_figure(x_title: str, y_title: str, **y_axis: Any) -> go.Figure:
     return go.Figure(
         layout={
             "template": style.TEMPLATE,
-            "margin": {"l": 56, "r": 16, "t": 28, "b": 40},
+            "margin": {"l": 56, "r": 28, "t": 28, "b": 40},
             "xaxis": {"title": {"text": style.text(x_title)}},
             "yaxis": {"title": {"text": style.text(y_title)}, "automargin": True, **y_axis},
         }
@@ -45,10 +70,12 @@ def add_curve(
     **trace: Any,
 ) -> None:
     """A line over the steps; a marker if it has only a few points."""
-    steps, values = envelope(series if isinstance(series, Curve) else Curve.of(series))
+    curve = series if isinstance(series, Curve) else Curve.of(series)
+    steps, values = curve if WHOLE.get() else envelope(curve)
     figure.add_scatter(
         x=steps.tolist(),
-        y=values.astype(np.float32),
+        y=values if WHOLE.get() else values.astype(np.float32),
+        meta={"name": name},
         name=style.label(name),
         line=dict(line),
         mode="lines" if len(steps) > 12 else "lines+markers",
@@ -60,14 +87,16 @@ def add_crowd(
     figure: go.Figure, series: xr.DataArray, name: str, colour: str, width: float = 1
 ) -> None:
     """Many thin lines of `series[step, member]` as one trace."""
-    shown = series.sel(step=frame_steps(series["step"].to_numpy().tolist()))
-    values = np.pad(shown.to_numpy().T.astype(np.float32), ((0, 0), (0, 1)), constant_values=np.nan)
-    if len(values):
+    if series.size:
+        rows = extremes(series.to_numpy(), 256 if series.shape[1] <= 50 else 128)
+        steps = series["step"].to_numpy()[rows].T.tolist()
+        values = np.take_along_axis(series.to_numpy(), rows, 0).T.astype(np.float32)
         figure.add_scatter(
-            x=[*shown["step"].to_numpy().tolist(), None] * len(values),
-            y=values.ravel(),
+            x=[step for line in steps for step in (*line, None)],
+            y=np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan).ravel(),
+            meta=members(series[series.dims[1]].to_numpy().tolist(), len(rows) + 1),
             name=style.text(name),
-            mode="lines" if shown.sizes["step"] > 1 else "markers",
+            mode="lines" if len(rows) > 1 else "markers",
             line={"color": colour, "width": width},
             hoverinfo="skip",
             showlegend=True,
@@ -93,7 +122,9 @@ def add_level(
     """A horizontal reference line, named in the legend. Chance is dotted, an optimum dashed."""
     line = {"color": colour, "dash": dash, "width": 1.5}
     figure.add_shape(type="line", xref="paper", x0=0, x1=1, y0=value, y1=value, line=line)
-    figure.add_scatter(x=[None], y=[None], mode="lines", line=line, name=name, showlegend=True)
+    figure.add_scatter(
+        x=[None], y=[None], mode="lines", line=line, name=name, showlegend=bool(name)
+    )
 
 
 def add_moment(figure: go.Figure, step: float, name: str, colour: str) -> None:
@@ -175,9 +206,13 @@ def categories(names: Sequence[Any] | NDArray[Any]) -> list[str]:
 def thinned(series: xr.DataArray) -> xr.DataArray:
     """`series` at the steps that the slider shows, or fewer if it is large. Steps come first."""
     axis = series.dims[0]
-    steps = frame_steps(series[axis].to_numpy().tolist())
-    room = max(24, _TRACK_ENTRIES // max(series[0].size, 1))
-    return series.sel({axis: frame_steps(steps, room)})
+    every, wanted = series[axis].to_numpy(), _WANTED_STEP.get()
+    steps = frame_steps(
+        frame_steps(every.tolist()), max(24, _TRACK_ENTRIES // max(series[0].size, 1))
+    )
+    if wanted is not None:
+        steps = sorted({*steps, *every[every <= wanted][-1:].tolist()})
+    return series.sel({axis: steps})
 
 
 def frames(series: xr.DataArray) -> tuple[list[int], NDArray[Any]]:

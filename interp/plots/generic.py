@@ -1,6 +1,6 @@
 """Figures for series that we know nothing about: users' passes, and what `History.map` returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from interp.errors import InputError
 from interp.names import unescape
 from interp.plots import drawing, style
 from interp.plots.panel import Panel
-from interp.plots.training import loss_figure
+from interp.plots.sections.training import loss_figure
 from interp.results.nodes import dataset
 
 _MOST_PANELS = 24
@@ -41,10 +41,18 @@ def against_loss(series: xr.DataArray | xr.Dataset, source: Any) -> go.Figure:
     parts = [
         part for part in (loss_figure(metrics), *(_figure(v, metrics)[0] for v in drawable)) if part
     ]
+    return stacked(parts, metrics.attrs["unit"])
+
+
+def stacked(parts: Sequence[go.Figure], unit: str) -> go.Figure:
+    """Figures over the steps, one below another on one axis."""
     figure = make_subplots(len(parts), 1, shared_xaxes=True, vertical_spacing=0.12 / len(parts))
     for row, part in enumerate(parts, 1):
         figure.add_traces(list(part.data), rows=row, cols=1)
         figure.update_yaxes(part.layout.yaxis, row=row, col=1)
+        for shape in part.layout.shapes:
+            if shape.xref == "paper":
+                figure.add_hline(shape.y0, line=shape.line, row=row, col=1)
         low, high = figure.get_subplot(row, 1).yaxis.domain
         figure.update_traces(
             colorbar={"y": (low + high) / 2, "len": high - low},
@@ -52,7 +60,9 @@ def against_loss(series: xr.DataArray | xr.Dataset, source: Any) -> go.Figure:
             row=row,
             col=1,
         )
-    figure.update_xaxes(title=metrics.attrs["unit"], row=len(parts), col=1)
+    for trace in figure.data:
+        trace.meta = {**(trace.meta or {}), "x": unit}
+    figure.update_xaxes(title=unit, row=len(parts), col=1)
     return figure.update_layout(
         template=style.TEMPLATE, height=120 + 220 * len(parts), hovermode="x unified"
     )
@@ -91,6 +101,8 @@ def _figure(series: xr.DataArray, source: xr.DataTree | xr.Dataset) -> tuple[go.
         drawing.add_members(figure, flat.assign_coords(member=names), names, "")
         return figure, f"One line for each {' and '.join(axes)}."
     figure = drawing.step_figure(source, " x ".join(axes))
+    if len(axes) == 1:
+        flat.coords["member"] = series[axes[0]].to_numpy()[: flat.shape[1]]
     drawing.add_step_heatmap(figure, flat, name, signed=bool((flat < 0).any()))
     cut = f" The first {flat.shape[1]:,} of {rows.shape[1]:,} are shown." * (
         flat.shape != rows.shape

@@ -28,6 +28,12 @@ def add_estimates(
         f"{_spelled(each, bounds)} ({_spelled(a, bounds)} to {_spelled(b, bounds)})"
         for each, a, b in zip(value, low, high, strict=True)
     ]
+    axes = {
+        str(key): np.broadcast_to(at, value.shape).tolist()
+        for key, at in table[variable].coords.items()
+    }
+    columns = {variable: value, f"{variable}_low": low, f"{variable}_high": high}
+    exact = {"table": axes | {key: part.tolist() for key, part in columns.items()}}
     beyond = np.isinf(value)
     value, low, high = (part.clip(*bounds) for part in (value, low, high))
     common = {"x": list(x), "name": style.label(name), "legendgroup": name, "hovertext": hover}
@@ -40,6 +46,7 @@ def add_estimates(
         marker={"color": colour, "size": 7},
         error_y=bars | {"color": style.tint(colour, 0.55)},
         showlegend=bool(name),
+        meta=exact,
         **common,
     )
     if beyond.any():
@@ -48,6 +55,7 @@ def add_estimates(
             y=np.where(beyond, value, np.nan),
             mode="markers",
             marker=arrow,
+            meta={"table": {}},
             showlegend=False,
             **common,
         )
@@ -81,7 +89,8 @@ def add_runs(figure: go.Figure, runs: xr.Dataset, metric: str, name: str, colour
         for key in ("curve_step", f"curve_{metric}")
     )
     line = {"color": style.tint(colour, 0.55), "width": 1.2}
-    figure.add_scatter(x=x, y=y, mode="lines", line=line, name=style.label(name), showlegend=True)
+    mode = "lines" if runs.sizes["point"] > 1 else "markers"
+    figure.add_scatter(x=x, y=y, mode=mode, line=line, name=style.label(name), showlegend=True)
 
 
 def share_axis() -> dict[str, Any]:

@@ -14,7 +14,7 @@ from interp.plots.style import text
 
 
 class Track(NamedTuple):
-    """What one attribute of one trace is at each of a panel's steps."""
+    """What one attribute of one trace is at each of a panel's steps, or for each member of a detail."""
 
     trace: int
     attribute: str
@@ -23,7 +23,7 @@ class Track(NamedTuple):
 
 @dataclass
 class Panel:
-    """A figure over the steps, or a view of one checkpoint if it has `tracks`."""
+    """A figure over the steps, or a view of one checkpoint if it has `steps`."""
 
     key: str
     title: str
@@ -33,19 +33,29 @@ class Panel:
     tracks: Sequence[Track] = ()
     variant: str | None = None
     """The label that it is about, where a section shows one label at a time."""
+    height: int | None = None
+    """In pixels, if not the usual."""
 
     def __post_init__(self) -> None:
-        if self.tracks:
-            self._show(self.figure, len(self.steps) - 1)
+        self._show(self.figure, -1)
 
     @property
     def over_steps(self) -> bool:
         return bool(self.figure.layout.meta == "steps")
 
+    @property
+    def opens(self) -> dict[str, list[str]]:
+        """The details that a click opens, with the members of each that are drawn."""
+        found: dict[str, list[str]] = {}
+        for trace in self.figure.data:
+            if trace.meta and "opens" in trace.meta:
+                found.setdefault(trace.meta["opens"], []).extend(trace.meta["members"])
+        return found
+
     def standalone(self, unit: str, step: int | None = None) -> go.Figure:
         """A titled copy. A view shows the last of its steps that is not after `step`."""
         figure, title = go.Figure(self.figure), self.title
-        if self.tracks:
+        if self.steps:
             reached = (
                 len(self.steps) if step is None else np.searchsorted(self.steps, step, "right")
             )
@@ -53,7 +63,9 @@ class Panel:
             self._show(figure, frame)
             title += f" at {unit} {self.steps[frame]:,}"
         heading = {"text": text(title), "y": 0.97, "yref": "container", "x": 0.01}
-        return figure.update_layout(title=heading, margin={"t": 80}, height=420)
+        return figure.update_layout(
+            title=heading, margin={"t": 80}, height=(self.height or 340) + 80
+        )
 
     def _show(self, figure: go.Figure, frame: int) -> None:
         for trace, attribute, values in self.tracks:
@@ -62,8 +74,20 @@ class Panel:
 
 @dataclass
 class Section:
-    """The panels of one node of the results."""
+    """Panels under one heading."""
 
     key: str
     title: str
     panels: list[Panel] = field(default_factory=list)
+
+
+@dataclass
+class Detail:
+    """Neurons or heads, one at a time. Its panels' tracks run over the members, not over steps."""
+
+    key: str
+    members: list[str]
+    titles: list[str]
+    facts: list[str]
+    """A line of numbers for each member."""
+    panels: list[Panel]

@@ -27,6 +27,7 @@ _AXIS = {
     "title": {"standoff": 6, "font": {"size": 12, "color": MUTED}},
     "exponentformat": "e",
     "minexponent": 4,
+    "separatethousands": True,
 }
 TEMPLATE = go.layout.Template(
     layout={
@@ -47,10 +48,12 @@ def text(name: object) -> str:
     return html.escape(str(name), quote=False).replace("%", "&#37;").replace("$", "&#36;")
 
 
-def label(name: object) -> str:
+def label(name: object, most: int = 34) -> str:
     """A name for a legend, shortened in the middle if it is long."""
     full = str(name)
-    return text(full if len(full) <= 34 else f"{full[:12]}…{full[-21:]}")
+    return text(
+        full if len(full) <= most else f"{full[: most // 3]}…{full[most // 3 + 1 - most :]}"
+    )
 
 
 def series_line(index: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.errors import InputError
+from interp.errors import InputError, reason
 from interp.probes.lottery import support_extremes, support_mask
 from interp.probes.tensors import Array, as_real, in_float64
 
@@ -68,6 +68,8 @@ def fourier_gap(
     if not exact.all():
         many = rows[~exact], offsets[~exact]
         gradient[~chosen], error[~chosen] = _estimated(*many, relevant, activation, samples)
+    broken = ~(rows.isfinite().all(-1) & offsets.isfinite()).to(gradient.device)
+    gradient[broken] = error[broken] = torch.nan
     gradient, error = gradient.reshape(given.shape), error.reshape(given.shape)
     least, outside = support_extremes(gradient, support)
     most = gradient.abs().masked_fill(~relevant.to(gradient.device), 0).amax(-1)
@@ -126,7 +128,12 @@ def _estimated(
 def _slope(activation: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
     if activation is torch.relu:
         return z.clamp(min=0).sign_()
-    slope: Tensor = torch.func.grad(lambda each: activation(each).sum())(z)
+    try:
+        slope: Tensor = torch.func.grad(lambda each: activation(each.clone()).sum())(z)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"activation must be a torch function, such as torch.tanh: {reason(error)}."
+        ) from error
     return slope
 
 

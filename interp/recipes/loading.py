@@ -12,6 +12,9 @@ from interp.recipes.catalog import builtin_recipes
 from interp.recipes.schema import Recipe, parse_recipe
 from interp.textfiles import read_toml
 
+# Below these, the rest of a dotted key is itself a key of the recipe.
+_SWEEP_DEPTHS: dict[tuple[str, ...], int] = {("sweep", "grid"): 2, ("sweep", "variants"): 3}
+
 
 def load_recipe(source: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A built-in recipe or a TOML file, with dotted keys such as `train.lr` replaced."""
@@ -84,7 +87,7 @@ def assigned(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
         if isinstance(table, dict) and kind is not None and table.get("kind", kind) != kind:
             table.clear()
     for key, value in changes.items():
-        *sections, name = key.split(".", 2 if key.startswith("sweep.") else 1)
+        *sections, name = key.split(".", _SWEEP_DEPTHS.get(tuple(key.split(".")[:2]), 1))
         table = result
         for section in sections:
             if not isinstance(table := table.setdefault(section, {}), dict):

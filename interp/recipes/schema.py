@@ -143,6 +143,10 @@ def parse_recipe(values: Mapping[str, Any]) -> Recipe:
         )
     if not (recipe.train.batch_size or recipe.task.is_finite):
         raise InputError("train.batch_size is required, because this task draws fresh data.")
+    if recipe.train.batch_seed is not None and not recipe.train.batch_size:
+        raise InputError(
+            "train.batch_seed changes nothing when the batch is the whole training set."
+        )
     if recipe.record.control and not recipe.task.with_random_labels():
         raise InputError(f"record.control needs random labels, which {recipe.task.kind} lacks.")
     return recipe

@@ -88,11 +88,14 @@ def _expanded(path: Path, values: Mapping[str, Any], overrides: Mapping[str, Any
     config = validated(SweepConfig, table, "sweep.")
     if config.metric.endswith("accuracy") and not 0 < config.target <= 1:
         raise InputError(f"sweep.target = {config.target:g} must be a share, such as 0.9.")
-    if config.metric.endswith("loss") and "target" not in table:
-        raise InputError(f"sweep.metric = {config.metric!r} needs a sweep.target.")
+    if config.metric.endswith("loss") and not table.get("target", -1) >= 0:
+        raise InputError(f"sweep.metric = {config.metric!r} needs a sweep.target of 0 or more.")
     axes = dotted(config.grid) | {
         key.removeprefix("sweep.grid."): own[key] for key in own if key.startswith("sweep.grid.")
     }
+    for name, variant in config.variants.items():
+        if clashes := [key for key in dotted(variant) if key in (*axes, *fixed, "seed")]:
+            raise InputError(f"the variant {name} sets {clashes[0]}, which the sweep also sets.")
     if config.variants:
         axes["variant"] = list(config.variants)
     axes = {key: _levels(key, levels) for key, levels in axes.items() if key not in fixed}

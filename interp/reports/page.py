@@ -1,8 +1,7 @@
 """`write_report`: results to a page that needs no network and no other file."""
 
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -11,24 +10,28 @@ from typing import Any
 import jinja2
 import numpy as np
 import xarray as xr
-from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from interp.atomic import write_bytes
 from interp.errors import InputError
-from interp.plots.catalog import sections
+from interp.names import natural_key
+from interp.plots.catalog import loss_panel, sections
+from interp.plots.details import detail
+from interp.plots.panel import Detail, Panel
 from interp.plots.style import TEMPLATE
-from interp.plots.training import loss_panel
-from interp.reports.payload import panel_payload
+from interp.reports.payload import detail_payload, panel_payloads
+from interp.results.display import sentence_html
 from interp.results.findings import findings, warnings
-from interp.results.nodes import dataset
 from interp.results.provenance import provenance
 from interp.results.store import open_results
 from interp.results.summary import extent
+from interp.results.tables import tables
 from interp.results.thinning import frame_steps
 from interp.results.transitions import is_log_spaced
 
+STAMP = ".cache/version.js"
 _ASSETS = Path(__file__).with_name("assets")
+_ROOMY_DETAILS = 4
 
 
 def write_report(results: xr.DataTree | str | PathLike[str], path: str | PathLike[str]) -> Path:
@@ -36,45 +39,87 @@ def write_report(results: xr.DataTree | str | PathLike[str], path: str | PathLik
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so {file} must end in .html.")
-    tree = results if isinstance(results, xr.DataTree) else open_results(results)
-    made = provenance(tree)
-    steps, logged = (
-        dataset(tree, name)["step"].to_numpy() if made.kind == "analysis" else np.zeros(1, int)
-        for name in ("checkpoints", "metrics")
-    )
-    loss, parts = loss_panel(tree), sections(tree)
+    write_page(results if isinstance(results, xr.DataTree) else open_results(results), file)
+    if (file.parent / STAMP).exists():
+        announce(file, "final")
+    return file
+
+
+def write_page(results: xr.DataTree, path: Path, live: Mapping[str, str] | None = None) -> None:
+    made, loss, parts = provenance(results), loss_panel(results), list(sections(results))
     panels = [*([loss] if loss else []), *(panel for part in parts for panel in part.panels)]
+    details, axis = _details(results, panels), _step_axis(results)
     data = {
         "unit": made.unit,
         "dated": made.dated,
-        "steps": frame_steps(steps.tolist()),
-        "span": [int(min(steps[0], *logged[:1], steps[-1])), int(max(steps[-1], *logged[-1:], 0))],
-        "logAxis": is_log_spaced(steps),
+        "axis": axis,
+        "live": live,
         "template": TEMPLATE.to_plotly_json(),
-        "panels": [panel_payload(panel) for panel in panels],
+        "panels": panel_payloads(panels),
+        "details": [detail_payload(each) for each in details],
     }
     _render(
         "report.html",
-        file,
+        path,
         made=made,
-        extent=extent(tree),
-        steps=steps.tolist(),
-        frames=data["steps"],
-        findings=findings(tree),
-        warnings=warnings(tree),
+        extent=extent(results),
+        axis=axis,
+        live=live,
+        findings=findings(results),
+        warnings=warnings(results),
+        tables=tables(results),
         loss=loss,
         sections=parts,
+        details=details,
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
         plotly=get_plotlyjs(),
     )
-    return file
+
+
+def announce(page: Path, version: str) -> None:
+    """Tell any live copy of `page` that is open which version is on disk."""
+    write_bytes(page.parent / STAMP, f"window.reportVersion({json.dumps(version)});".encode())
 
 
 def write_index(reports: Mapping[str, xr.DataTree], path: Path) -> Path:
     """A page that links to reports, each given by its address from the page."""
     entries = [(link, provenance(tree), findings(tree)) for link, tree in reports.items()]
-    _render("index.html", path, entries=entries)
+    _render("index.html", path, entries=entries, live=None)
     return path
+
+
+def _details(results: xr.DataTree, panels: Sequence[Panel]) -> list[Detail]:
+    """Those of the neurons and heads that some panel draws."""
+    wanted: dict[str, set[str]] = {}
+    for panel in panels:
+        for key, members in panel.opens.items():
+            wanted.setdefault(key, set()).update(members)
+    room = _ROOMY_DETAILS / max(len(wanted), _ROOMY_DETAILS)
+    return [
+        detail(results, key, sorted(each, key=natural_key), room) for key, each in wanted.items()
+    ]
+
+
+def _step_axis(results: xr.DataTree) -> dict[str, Any] | None:
+    """The steps that the slider offers, and the span of all curves. A sweep has neither."""
+    series = [
+        np.unique(node["step"].to_numpy())
+        for name in ("checkpoints", "metrics", "curves")
+        if name in results.children
+        for node in results.children[name].leaves
+        if "step" in node.variables
+    ]
+    series = [steps.astype(np.int64) for each in series if len(steps := each[np.isfinite(each)])]
+    if not series:
+        return None
+    every = np.concatenate(series)
+    return {
+        "steps": frame_steps(series[0].tolist()),
+        "count": len(series[0]),
+        "span": [int(every.min()), int(every.max())],
+        "least": int(every[every > 0].min(initial=max(every.max(), 1))),
+        "log": is_log_spaced(series[0]),
+    }
 
 
 def _render(template: str, path: Path, **values: Any) -> None:
@@ -93,11 +138,5 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals["asset"] = lambda name: (_ASSETS / name).read_text("utf-8")
     environment.filters["number"] = "{:,}".format
-    environment.filters["sentence"] = _sentence
+    environment.filters["sentence"] = sentence_html
     return environment
-
-
-def _sentence(text: str) -> Markup:
-    """A finding, with real arrows and its `names` as code."""
-    escaped = str(escape(text.replace(" -> ", "\u00a0→\u00a0")))
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escaped))

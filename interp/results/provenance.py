@@ -22,7 +22,7 @@ class Provenance(BaseModel):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
     kind: str = "analysis"
-    """Or `sweep`, or `rewind`."""
+    """Or `sweep`, `rewind` or `comparison`."""
     name: str
     source: str
     run_id: str | None = None
@@ -34,6 +34,8 @@ class Provenance(BaseModel):
     options: dict[str, Any] = {}
     anatomy: dict[str, Any] = {}
     recipe: dict[str, Any] | None = None
+    config: dict[str, Any] = {}
+    """The settings that a user's model was saved with."""
     notes: list[str] = []
     faults: list[dict[str, Any]] = []
     dated: bool = True

@@ -35,6 +35,15 @@ def sign_test(differences: ArrayLike) -> float:
     return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
+def pairs_needed(comparisons: int = 1) -> int:
+    """With fewer pairs than this, no outcome of the sign test is significant.
+
+    >>> pairs_needed()
+    6
+    """
+    return int(np.log2(2 * comparisons / LEVEL)) + 1
+
+
 def luck_p_value(scores: Floats, chosen: NDArray[np.bool_]) -> float:
     """How often a random set of as many scores adds up to as much as the chosen (one-sided)."""
     generator, count, as_lucky = np.random.default_rng(0), int(chosen.sum()), 0

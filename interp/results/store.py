@@ -9,6 +9,7 @@ import xarray as xr
 
 from interp.atomic import atomic_file, write_bytes
 from interp.errors import InputError, InterpError, reason
+from interp.results.display import displayable
 from interp.results.provenance import Provenance
 from interp.results.summary import summarize
 
@@ -25,7 +26,7 @@ def open_results(path: str | PathLike[str]) -> xr.DataTree:
         with file.open("rb") as raw, xr.open_datatree(raw, engine="h5netcdf") as tree:
             # DataTree.load leaves variables of child nodes tied to the open file.
             nodes = {node.path: node.to_dataset(inherit=False).load() for node in tree.subtree}
-        return xr.DataTree.from_dict(nodes)
+        return displayable(xr.DataTree.from_dict(nodes))
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise _unreadable(file, error) from error
 

@@ -8,6 +8,7 @@ import xarray as xr
 
 from interp.names import counted, unescape
 from interp.results.findings import findings, warnings
+from interp.results.findings.leads import entries
 from interp.results.nodes import Curve, dataset
 from interp.results.provenance import provenance
 
@@ -19,10 +20,19 @@ def summarize(results: xr.DataTree) -> dict[str, Any]:
     summary = provenance(results).model_dump() | {"format": FORMAT}
     if "checkpoints" in results.children:
         steps = dataset(results, "checkpoints")["step"].to_numpy()
-        summary["checkpoints"] = {"count": len(steps), "first": steps[0], "last": steps[-1]}
+        summary["checkpoints"] = {
+            "count": len(steps),
+            "first": min(steps, default=None),
+            "last": max(steps, default=None),
+        }
+    found = findings(results)
     summary |= {
         "warnings": warnings(results),
-        "findings": [finding._asdict() for finding in findings(results)],
+        "findings": [
+            {"node": node, "kind": kind, "text": text, "values": values}
+            for node, kind, text, values, _ in found
+        ],
+        "timeline": [entry.to_dict() for entry in entries(found)],
         "final": {
             unescape(node.path[1:]): values
             for node in results.descendants
@@ -45,9 +55,15 @@ def extent(results: xr.DataTree) -> list[str]:
     if made.kind == "rewind":
         runs = sum(node["success"].size for node in results["rewind"].children.values())
         return [counted(runs, "pruned network")]
-    first, last = (steps := results["checkpoints/step"].to_numpy())[[0, -1]]
+    if made.kind == "comparison":
+        return [counted(results["runs"].sizes["run"], "run")]
+    count = results["checkpoints"].sizes["step"]
+    first, last = results["checkpoints/step" if count else "metrics/step"].to_numpy()[[0, -1]]
     span = f"{made.unit}s {first:,} to {last:,}" if last > first else f"{made.unit} {last:,}"
-    return [counted(len(steps), "checkpoint"), *[span] * made.dated]
+    return [
+        counted(count, "checkpoint") if count else "a log without checkpoints",
+        *[span] * made.dated,
+    ]
 
 
 def _final_values(node: xr.DataTree) -> dict[str, Any]:
@@ -66,7 +82,9 @@ def _final_values(node: xr.DataTree) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.generic):
         value = value.item()

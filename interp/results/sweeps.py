@@ -21,7 +21,8 @@ GROKKING_DELAY = 3
 BATCHES, WIDTH = "train.batch_seed", "model.width"
 _SAMPLE_AXES = ("task.train_size", "task.train_fraction")
 _FEWEST_LEVELS = 3
-_FEWEST_SEEDS = 5  # below this, resampling gives intervals that are far too narrow
+FEWEST_SEEDS = 5  # below this, resampling gives intervals that are far too narrow
+_Bounded = tuple[Floats, Floats, Floats]  # an estimate, and the least and most that it could be
 
 
 def summarized(table: xr.Dataset) -> dict[str, dict[str, xr.Dataset]]:
@@ -37,7 +38,8 @@ def summarized(table: xr.Dataset) -> dict[str, dict[str, xr.Dataset]]:
     fits = {
         axis: _power_law(table, axis)
         for axis in grid_axes(table)
-        if axis not in (BATCHES, samples) and len(positive_levels(table, axis)) >= _FEWEST_LEVELS
+        if axis not in (BATCHES, *_SAMPLE_AXES)
+        and len(positive_levels(table, axis)) >= _FEWEST_LEVELS
     }
     return {"sweep": {"": table}, "scaling": fits}
 
@@ -50,6 +52,8 @@ def grid_axes(table: xr.Dataset | xr.DataArray) -> list[str]:
 
 def sample_axis(table: xr.Dataset) -> str | None:
     """The axis that sets the amount of training data, if it has two or more finite amounts."""
+    if not table.attrs["metric"].startswith("test_"):  # a smaller set is only easier to memorise
+        return None
     present = (axis for axis in _SAMPLE_AXES if axis in table.dims)
     return next((axis for axis in present if len(positive_levels(table, axis)) > 1), None)
 
@@ -86,34 +90,32 @@ def points(table: xr.Dataset | xr.DataArray, axes: list[str]) -> Iterator[dict[s
 
 
 def _samples_needed(table: xr.Dataset, axis: str) -> xr.Dataset:
-    """Where the success rate first reaches a half, interpolated in the logarithm of the size."""
+    """Where the success rate first reaches a half, interpolated in the logarithm of the size.
+
+    Nothing is known between two sizes, so the interval always reaches out to ones that were tried.
+    """
     sizes = np.array(positive_levels(table, axis), float)
     success = table["success"].sel({axis: sizes}).transpose(..., axis, "seed")
 
-    def needed(outcomes: Floats) -> Floats:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            rate = np.nansum(outcomes, -1) / np.sum(~np.isnan(outcomes), -1)
-            first = (rate >= 0.5).argmax(-1)
-            before = np.maximum(first - 1, 0)
-            low, high = (
-                np.take_along_axis(rate, at[..., None], -1)[..., 0] for at in (before, first)
-            )
-            part = np.nan_to_num((0.5 - low) / (high - low), nan=1, posinf=1, neginf=1)
-        crossing = sizes[before] * (sizes[first] / sizes[before]) ** part
-        return np.where(
-            (rate >= 0.5).any(-1), crossing, np.where(np.isnan(rate).all(-1), np.nan, np.inf)
-        )
+    def needed(outcomes: Floats) -> _Bounded:
+        rate = np.nansum(outcomes, -1) / np.sum(~np.isnan(outcomes), -1)
+        enough = np.where(rate >= 0.5, sizes, np.inf).min(-1, keepdims=True)
+        too_few = np.where((rate < 0.5) & (sizes < enough), sizes, 0).max(-1, keepdims=True)
+        below, above = (np.where(sizes == at, rate, 0).sum(-1) for at in (too_few, enough))
+        low, high = too_few[..., 0], enough[..., 0]
+        crossing = low * (high / low) ** ((0.5 - below) / (above - below))
+        estimate = np.where((low > 0) & np.isfinite(high), crossing, high)
+        return np.where(np.isnan(rate).all(-1), np.nan, estimate), low, high
 
-    found = _with_interval("samples_needed", needed, success, 2)
-    # Below the smallest size that was tried, nothing is known.
-    low = found["samples_needed_low"]
-    return found.assign(samples_needed_low=low.where(low > sizes[0], 0))
+    found = _with_interval("samples_needed", needed, success)
+    return found.assign(samples_needed_low=found["samples_needed_low"].clip(min=0))
 
 
 def _power_law(table: xr.Dataset, axis: str) -> xr.Dataset:
     """median steps ≈ coefficient · level^exponent, by least squares on the medians that are known."""
     levels = np.array(positive_levels(table, axis), float)
     times = times_of(table).sel({axis: levels}).transpose(..., axis, "seed")
+    spacing = table["test_every"].max("seed").sel({axis: levels}).transpose(..., axis).to_numpy()
     medians = censored_median(times.to_numpy())
     used = np.isfinite(medians) & (medians > 0)
     used &= used.sum(-1, keepdims=True) >= _FEWEST_LEVELS
@@ -121,35 +123,40 @@ def _power_law(table: xr.Dataset, axis: str) -> xr.Dataset:
     def mean(values: Floats) -> Floats:
         return np.asarray(np.where(used, values, 0).sum(-1) / used.sum(-1))
 
-    with np.errstate(invalid="ignore", divide="ignore"):
+    def exponent(each: Floats) -> _Bounded:
+        # A time may be up to one test too late. A censored median leaves the interval open.
         centred = np.log(levels) - mean(np.log(levels))[..., None]
+        late = np.log(censored_median(each))
+        early = np.log((np.exp(late) - spacing).clip(min=1))
+        least, most = np.where(centred > 0, early, late), np.where(centred > 0, late, early)
+        best, low, high = (mean(centred * y) / mean(centred**2) for y in (late, least, most))
+        return best, low, high
 
-        def exponent(each: Floats) -> Floats:
-            # A resample whose median is censored makes the slope infinite, and the interval open.
-            return mean(centred * np.log(censored_median(each))) / mean(centred**2)
-
-        fit = _with_interval("exponent", exponent, times, 2)
-        intercept = mean(np.log(medians)) - fit["exponent"].to_numpy() * mean(np.log(levels))
-        line = np.exp(intercept[..., None] + fit["exponent"].to_numpy()[..., None] * np.log(levels))
+    fit = _with_interval("exponent", exponent, times)
+    power, dims = fit["exponent"].to_numpy(), fit["exponent"].dims
+    with np.errstate(all="ignore"):
+        coefficient = np.exp(mean(np.log(medians)) - power * mean(np.log(levels)))
+        line = coefficient[..., None] * levels ** power[..., None]
     low, high = median_interval(times.to_numpy())
-    dims = fit["exponent"].dims
-    fit["misses"] = (dims, (used & ((line < low) | (line > high))).any(-1))
     return fit.assign(
-        coefficient=(dims, np.exp(intercept)), fitted=((*dims, axis), used)
+        coefficient=(dims, coefficient),
+        fitted=((*dims, axis), used),
+        misses=(dims, (used & ((line < low - spacing) | (line > high + spacing))).any(-1)),
     ).assign_coords({axis: times[axis]})
 
 
 def _with_interval(
-    name: str, estimate: Callable[[Floats], Floats], runs: xr.DataArray, reduced: int
+    name: str, estimate: Callable[[Floats], _Bounded], runs: xr.DataArray
 ) -> xr.Dataset:
-    """An estimate that takes away the last `reduced` axes, the seeds among them, and its interval."""
-    values, dims = runs.to_numpy(), runs.dims[:-reduced]
-    low, high = percentile_interval(
-        np.stack([estimate(values[..., drawn]) for drawn in resamples(values.shape[-1])])
-    )
-    if values.shape[-1] < _FEWEST_SEEDS:
+    """An estimate from `[..., level, seed]`, with the interval that resampling gives its bounds."""
+    values, dims = runs.to_numpy(), runs.dims[:-2]
+    with np.errstate(all="ignore"):
+        best = estimate(values)[0]
+        again = np.array([estimate(values[..., drawn]) for drawn in resamples(values.shape[-1])])
+    low, high = percentile_interval(again[:, 1])[0], percentile_interval(again[:, 2])[1]
+    if values.shape[-1] < FEWEST_SEEDS:
         low, high = np.full_like(low, -np.inf), np.full_like(high, np.inf)
-    parts = {name: estimate(values), f"{name}_low": low, f"{name}_high": high}
+    parts = {name: best, f"{name}_low": low, f"{name}_high": high}
     return xr.Dataset(
         {key: (dims, part) for key, part in parts.items()}, {d: runs[d] for d in dims}
     )

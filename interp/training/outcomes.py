@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from interp.recipes.schema import Recipe
 from interp.training.ensemble import Goal, Record
 
 _POINTS = 48
@@ -19,13 +20,15 @@ class Outcome(NamedTuple):
     fitted_at: int | None
     """When a fixed training set's metric reached the same target."""
     budget: int
+    spacing: int
+    """The steps between tests, within which a time is not known."""
     diverged: bool
     steps: list[int]
     """Some of the tested steps, with the first and the last."""
     curves: dict[str, list[float]]
 
     @classmethod
-    def of(cls, record: Record, goal: Goal, budget: int) -> "Outcome":
+    def of(cls, record: Record, goal: Goal, recipe: Recipe) -> "Outcome":
         count = len(record.steps)
         even = np.linspace(0, count - 1, _POINTS // 2)
         early = np.geomspace(1, count, _POINTS // 2) - 1
@@ -34,7 +37,8 @@ class Outcome(NamedTuple):
         return cls(
             record.reached(goal),
             record.reached(on_train),
-            budget,
+            recipe.train.steps,
+            recipe.record.test_every,
             record.diverged,
             [record.steps[int(pick)] for pick in picks],
             {name: [each[int(pick)] for pick in picks] for name, each in record.metrics.items()},
@@ -46,7 +50,15 @@ def outcome_table(
 ) -> xr.Dataset:
     """Outcomes by their index along `axes`. Everything is NaN where there is none."""
     dims, shape = list(axes), [len(levels) for levels in axes.values()]
-    scalars = ["success", "converged_at", "fitted_at", "last_step", "budget", "diverged"]
+    scalars = [
+        "success",
+        "converged_at",
+        "fitted_at",
+        "last_step",
+        "budget",
+        "test_every",
+        "diverged",
+    ]
     metrics = list(dict.fromkeys([goal.metric, *(n for o in outcomes.values() for n in o.curves)]))
     table = {name: np.full(shape, np.nan) for name in (*scalars, *metrics)}
     points = max((len(outcome.steps) for outcome in outcomes.values()), default=1)
@@ -55,8 +67,8 @@ def outcome_table(
     curves = {name: np.full([*shape, points], np.nan, np.float32) for name in drawn}
     steps = np.full([*shape, points], np.nan)
     for index, outcome in outcomes.items():
-        converged, fitted, budget, diverged, tested, _ = outcome
-        values = (converged is not None, converged, fitted, tested[-1], budget, diverged)
+        converged, fitted, budget, spacing, diverged, tested, _ = outcome
+        values = (converged is not None, converged, fitted, tested[-1], budget, spacing, diverged)
         for name, value in zip(scalars, values, strict=True):
             table[name][index] = math.nan if value is None else value
         steps[index][: len(tested)] = tested

@@ -20,6 +20,7 @@ from interp.probes.lottery import SUCCESS, fewest_keeping, norm_rank
 from interp.probes.margin import accuracy
 from interp.recipes.building import seeded, sizes_of
 from interp.recipes.schema import Recipe, parse_recipe
+from interp.results.display import displayable
 from interp.results.nodes import assemble
 from interp.results.provenance import Provenance
 from interp.results.statistics import with_success_rate
@@ -70,6 +71,11 @@ def rewind(
     nodes, notes = {}, []
     if seeds and (own := _ticket(trainer, history.state_dict(0), keep)):
         nodes["run"] = bench.retrain([(own, seed) for seed in range(seeds)], range(seeds))
+        if not recipe.train.batch_size:
+            notes.append(
+                "Training is full-batch, so this run's winners repeat one outcome in every trial, "
+                "and their interval means nothing. Only the controls vary."
+            )
     elif seeds:
         notes.append("This run has no winners to rewind: its test error is over 10%.")
     if tickets := bench.parents(recipe, parents, keep):
@@ -77,7 +83,7 @@ def rewind(
         table = bench.retrain([(ticket, 0) for ticket in tickets], labels)
         nodes["recipe"] = table.assign_attrs(parents=parents)
     elif parents:
-        notes.append(f"None of the {parents:,} other seeds ends with a test error within 10%.")
+        notes.append(f"No other seed, of {parents:,}, ends with a test error within 10%.")
     if not nodes:
         raise InputError(f"{history.path}: {' '.join(notes)} Train it for longer.")
     results = assemble({"rewind": nodes})
@@ -93,7 +99,7 @@ def rewind(
     ).to_attrs()
     if folder:
         save_results(results, folder)
-    return results
+    return displayable(results)
 
 
 def _last_checkpoint(history: History, device: torch.device, keep: int | None) -> Trainer:
@@ -146,7 +152,8 @@ class _Bench:
     ) -> None:
         self.device, self._done, self._total = example.device, 0, total
         # Where σ(0) = 0, a neuron of zeros stays so. With such padding, all sizes train together.
-        self._pads = not example.model.anatomy().units["in"].activation(torch.zeros(1)).any()
+        units = (example.model.anatomy().units or {}).values()
+        self._pads = not any(unit.activation(torch.zeros(1)).any() for unit in units)
         self._progress = progress or (lambda done, total: None)
 
     def parents(self, recipe: Recipe, count: int, keep: int | None) -> list[_Ticket]:
@@ -175,7 +182,7 @@ class _Bench:
                 some = left[first : first + size]
                 trainers = [self._arm(arm, width, *trials[trial]) for arm, trial in some]
                 for index, record in zip(some, self._train(trainers, _GOAL), strict=True):
-                    outcomes[index] = Outcome.of(record, _GOAL, trainers[0].recipe.train.steps)
+                    outcomes[index] = Outcome.of(record, _GOAL, trainers[0].recipe)
         table = outcome_table(outcomes, {"arm": ARMS, "seed": labels}, _GOAL)
         return with_success_rate(table).assign(kept=("seed", kept))
 

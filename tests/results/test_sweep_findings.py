@@ -8,6 +8,7 @@ import interp
 from interp.results import statistics
 from interp.results.nodes import assemble
 from interp.results.provenance import Provenance
+from interp.results.summary import summarize
 from interp.results.sweeps import summarized
 from interp.training.ensemble import Goal
 from interp.training.outcomes import Outcome, outcome_table
@@ -25,6 +26,7 @@ def table_of(axes, time, fitted=lambda *_: None):
             int(step) if step <= BUDGET else None,
             fitted(*levels),
             BUDGET,
+            1,
             False,
             [0, min(step, BUDGET)],
             {"test_accuracy": [0.5, 0.9]},
@@ -118,3 +120,18 @@ def test_winners_beat_the_controls_only_when_they_do(odds, beats):
     )
     results = assemble({"rewind": {"run": table.assign(kept=("seed", [4] * 30))}})
     assert found(results, "rewind")[0].values["beats_both"] == beats
+
+
+def test_a_coarse_grid_claims_no_more_than_its_sizes_show():
+    results = planted({"task.train_size": [20, 2000]}, lambda m, _: 100 if m > 60 else np.inf)
+    [needed] = [f for f in summarize(results)["findings"] if f["kind"] == "samples_needed"]
+    assert "between 20 and 2,000 samples" in needed["text"]
+    assert (needed["values"]["samples_needed_low"], needed["values"]["samples_needed_high"]) == (
+        20,
+        2000,
+    )
+
+
+def test_too_few_seeds_are_not_passed_off_as_no_effect():
+    results = planted({"train.lr": [0.1, 1]}, lambda lr, _: 100 if lr < 1 else np.inf, seeds=5)
+    assert "needs 6 seeds" in found(results, "effect")[0].text

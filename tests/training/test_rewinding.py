@@ -24,7 +24,7 @@ def test_the_command_rewinds_the_winners_that_the_analysis_finds(cli, run, open_
     code, out, _ = cli("rewind", run.path, "--seeds", 4, "--parents", 3, "--device", "cpu")
     results = interp.open_results("reports/small-rewind")
     winners = int(interp.analyze(run, passes=["lottery"])["lottery/in/winner"].sum())
-    assert code == 0 and f"this run's top {winners} neurons" in out
+    assert code == 0 and f"Pruned to {winners} neurons and rewound, this run" in out
     assert results["rewind/run/success"].shape == (3, 4)
     assert results["rewind/recipe/seed"].values.tolist() == [1, 2, 3]
     page = open_page(tmp_path / "cwd/reports/small-rewind/report.html")

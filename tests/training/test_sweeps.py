@@ -190,6 +190,7 @@ def test_any_recipe_can_be_swept_with_keys_that_change_together(tmp_path):
         ({"sweep.grid.train.lr": [1, 1.0]}, "lists a value twice"),
         ({"sweep.grid.seed": [1]}, "sweep.seeds"),
         ({"sweep.seed": 3}, "Did you mean sweep.seeds"),
+        ({"sweep.variants.a.model.width": 3}, "which the sweep also sets"),
         ({"sweep.target": 90}, "must be a share"),
         ({"sweep.seeds": 1_000_000}, "6,000,000 runs; the limit"),
         ({"sweep.metric": "train_accuracy", "task.train_size": 0}, "no fixed train set"),

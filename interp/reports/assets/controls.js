@@ -1,65 +1,42 @@
-// The slider, the buttons, the keys and the address bar. Each changes `view` and calls `update`.
+// The slider, the buttons, the keys and clicks on curves. Each changes `view` through `change`.
 
 const [slider, play] = ["slider", "play"].map((id) => document.getElementById(id));
-const LAST = page.steps.length - 1;
+const LAST = steps.length - 1;
 const PLAY_SECONDS = 12;
-let [drawing, stale, player, saving] = [false, false, null, null];
+let player = null;
 
-// Changes that arrive while panels are being drawn are folded into one more round.
-async function update(changes = {}) {
+function update(changes) {
   Object.assign(view, changes);
-  slider.value = frameAt(page.steps, view.step);
-  document.getElementById("step").textContent = stepName(view.step);
-  document.getElementById("log").setAttribute("aria-pressed", view.log);
-  document.getElementById("linear").setAttribute("aria-pressed", !view.log);
-  stale = true;
-  if (drawing) return;
-  drawing = true;
-  document.body.dataset.state = "drawing";
-  try {
-    while (stale) {
-      stale = false;
-      for (const panel of panels) await refresh(panel, listenTo);
-    }
-    document.body.dataset.state = "ready";
-  } finally {
-    drawing = false;
+  if (page.axis) {
+    slider.value = frameAt(steps, view.step);
+    slider.setAttribute("aria-valuetext", stepName(view.step));
+    document.getElementById("step").textContent = stepName(view.step);
+    document.getElementById("log").setAttribute("aria-pressed", view.log);
+    document.getElementById("linear").setAttribute("aria-pressed", !view.log);
   }
+  showTabs();
+  showDetail();
+  draw();
 }
 
-// Browsers limit how often the address may change, so it follows after a pause.
 function change(changes) {
   update(changes);
-  clearTimeout(saving);
-  saving = setTimeout(() => {
-    const address = new URLSearchParams({ step: view.step, axis: view.log ? "log" : "linear" });
-    if (view.zoom) address.set("zoom", view.zoom.map((end) => +end.toPrecision(6)).join("_"));
-    history.replaceState(null, "", `#${address}`);
-  }, 200);
-}
-
-function viewInAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
-  const zoom = (address.get("zoom") ?? "").split("_").map(Number);
-  return {
-    step: address.has("step") ? nearestStep(Number(address.get("step"))) : view.step,
-    log: address.has("axis") ? address.get("axis") === "log" : view.log,
-    zoom: zoom.length === 2 && zoom[0] < zoom[1] && zoom.every(Number.isFinite) ? zoom : null,
-  };
-}
-
-function nearestStep(target) {
-  const distance = (step) => Math.abs(step - target);
-  return page.steps.reduce((best, step) => (distance(step) < distance(best) ? step : best));
+  saveAddress();
 }
 
 function goTo(frame) {
-  change({ step: page.steps[Math.min(Math.max(frame, 0), LAST)] });
+  change({ step: steps[Math.min(Math.max(frame, 0), LAST)] });
+}
+
+function pause() {
+  clearInterval(player);
+  player = null;
+  play.textContent = "Play";
 }
 
 function listenTo(panel) {
-  if (!panel.overSteps) return;
   const plot = panel.plot;
+  if (!panel.overSteps) return plot.on("plotly_click", openClicked);
   plot.on("plotly_afterplot", () => moveCursor(panel));
   plot.on("plotly_relayout", (event) => {
     if (!("xaxis.range[0]" in event || "xaxis.range[1]" in event)) return;
@@ -74,57 +51,32 @@ function listenTo(panel) {
   });
 }
 
-function pause() {
-  clearInterval(player);
-  player = null;
-  play.textContent = "Play";
-}
-
-play.addEventListener("click", () => {
-  if (player) return pause();
-  if (slider.valueAsNumber === LAST) goTo(0);
-  play.textContent = "Pause";
-  player = setInterval(() => {
-    goTo(slider.valueAsNumber + 1);
-    if (slider.valueAsNumber === LAST) pause();
-  }, Math.min(500, (1000 * PLAY_SECONDS) / page.steps.length));
-});
-
-slider.addEventListener("input", () => {
-  pause();
-  goTo(slider.valueAsNumber);
-});
-
-document.addEventListener("keydown", (event) => {
-  const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (!direction || event.altKey || event.metaKey || event.ctrlKey) return;
-  event.preventDefault();
-  pause();
-  goTo(slider.valueAsNumber + direction * (event.shiftKey ? 10 : 1));
-});
-
-for (const id of ["linear", "log"]) {
-  document.getElementById(id).addEventListener("click", () => change({ log: id === "log" }));
-}
-
-for (const section of document.querySelectorAll("section:has(.tabs)")) {
-  const tabs = [...section.querySelectorAll(".tabs button")];
-  const choose = (chosen) => {
-    for (const tab of tabs) tab.setAttribute("aria-pressed", tab === chosen);
-    for (const figure of section.querySelectorAll("[data-variant]")) {
-      figure.hidden = figure.dataset.variant !== chosen.value;
-      const plot = figure.querySelector(".js-plotly-plot");
-      if (plot && !figure.hidden) Plotly.Plots.resize(plot);
-    }
-  };
-  for (const tab of tabs) {
-    tab.addEventListener("click", () => {
-      choose(tab);
-      update();
-    });
+function listenToControls() {
+  play.addEventListener("click", () => {
+    if (player) return pause();
+    if (slider.valueAsNumber === LAST) goTo(0);
+    play.textContent = "Pause";
+    player = setInterval(() => {
+      goTo(slider.valueAsNumber + 1);
+      if (slider.valueAsNumber === LAST) pause();
+    }, Math.min(500, (1000 * PLAY_SECONDS) / steps.length));
+  });
+  slider.addEventListener("input", () => {
+    pause();
+    goTo(slider.valueAsNumber);
+  });
+  document.addEventListener("keydown", (event) => {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!direction || event.altKey || event.metaKey || event.ctrlKey) return;
+    event.preventDefault();
+    pause();
+    goTo(slider.valueAsNumber + direction * (event.shiftKey ? 10 : 1));
+  });
+  for (const id of ["linear", "log"]) {
+    document.getElementById(id).addEventListener("click", () => change({ log: id === "log" }));
   }
-  choose(tabs[0]);
 }
 
+if (page.axis) listenToControls();
 window.addEventListener("hashchange", () => update(viewInAddress()));
 update(viewInAddress());

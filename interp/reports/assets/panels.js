@@ -1,66 +1,45 @@
-// Draws each panel for the page's `view`: its step, and the scale and zoom of the step axis.
+// Draws the panels for `view`. Those on screen come first; the rest follow once the view is still.
 
-const page = JSON.parse(document.getElementById("data").textContent);
-const view = { step: page.steps.at(-1), log: page.logAxis, zoom: null };
-
-const figures = [...document.querySelectorAll("figure.panel")];
-const panels = page.panels.map((panel) => {
-  const element = figures.find((figure) => figure.dataset.key === panel.key);
-  return { ...panel, element, plot: element.querySelector(".plot"), drawnFor: null, frame: null };
+const STILL_MS = 200;
+const figures = new Map([...document.querySelectorAll("figure.panel")].map((f) => [f.dataset.key, f]));
+const panels = [
+  ...page.panels,
+  ...page.details.flatMap((detail) => detail.panels.map((panel) => ({ ...panel, detail }))),
+].map((panel) => {
+  const element = figures.get(panel.key);
+  return { ...panel, element, plot: element.querySelector(".plot"), axis: null, frame: null };
 });
+let [drawing, changedAt] = [false, 0];
 
-const CONFIG = {
-  responsive: true,
-  displaylogo: false,
-  showSendToCloud: false,
-  showTips: false,
-  modeBarButtons: [["toImage"]],
-};
-
-// A logarithmic axis has no 0, so step 0 is drawn here, left of the first positive step.
-const ZERO = panels
-  .filter((panel) => panel.overSteps)
-  .flatMap((panel) => panel.figure.data.map((trace) => trace.x.find((step) => step > 0)))
-  .reduce((least, step) => (step < least ? step : least), Math.max(page.span[1], 1)) / 2;
-
-const placed = (step) => (view.log && step === 0 ? ZERO : step);
-const stepName = (step) =>
-  page.dated ? `${page.unit} ${step.toLocaleString("en")}` : `an unknown ${page.unit}`;
-
-function stepAxis() {
-  const [first, last] = view.zoom ?? page.span;
-  const ends = view.log ? [first, last].map((step) => Math.log10(Math.max(step, ZERO))) : [first, last];
-  const pad = view.zoom ? 0 : (ends[1] - ends[0]) * 0.01 || 1;
-  const axis = { type: view.log ? "log" : "linear", range: [ends[0] - pad, ends[1] + pad] };
-  Object.assign(axis, { autorange: false, tickformat: ",~r", hoverformat: ",.12~r" });
-  if (view.log) {
-    const multiples = ends[1] - ends[0] > 2.5 ? [1] : [1, 2, 5];
-    const round = Array.from({ length: 16 }, (_, power) => multiples.map((m) => m * 10 ** power));
-    const ticks = [ZERO, ...round.flat().filter((step) => step >= 2 * ZERO)];
-    const visible = ticks.filter((step) => step >= first && step <= last);
-    if (visible.length > 1) axis.tickvals = ticks;
-    axis.tickformat = axis.hoverformat;
-    axis.labelalias = { [ZERO.toLocaleString("en")]: "0" };
-  }
-  return axis;
+function config(panel) {
+  return {
+    responsive: true,
+    displaylogo: false,
+    showSendToCloud: false,
+    showTips: false,
+    modeBarButtons: [["toImage"]],
+    toImageButtonOptions: { format: "svg", filename: panel.key.replace(/[^\w.]+/g, "-") },
+    doubleClick: panel.overSteps ? false : "reset",
+  };
 }
 
 function figureOf(panel) {
   const { data, layout } = structuredClone(panel.figure);
   layout.template = page.template;
+  for (const track of panel.tracks) data[track.trace][track.attribute] = frameOf(track, panel.frame);
   if (panel.overSteps) {
     Object.assign(layout.xaxis, stepAxis());
     layout.yaxis.fixedrange = true;
-    for (const trace of data) trace.x = trace.x.map(placed);
+    for (const trace of data) trace.x = Array.from(trace.x, placed);
     for (const shape of layout.shapes ?? []) {
       if (shape.xref !== "paper") [shape.x0, shape.x1] = [shape.x0, shape.x1].map(placed);
     }
   }
-  for (const track of panel.tracks) data[track.trace][track.attribute] = frameOf(track, panel.frame);
-  return { data, layout, config: { ...CONFIG, doubleClick: panel.overSteps ? false : "reset" } };
+  return { data, layout, config: config(panel) };
 }
 
 function moveCursor(panel) {
+  if (!panel.overSteps || !panel.plot._fullLayout) return;
   const { xaxis, yaxis } = panel.plot._fullLayout;
   panel.cursor ??= panel.plot.appendChild(document.createElement("div"));
   const x = xaxis.d2p(placed(view.step));
@@ -69,29 +48,59 @@ function moveCursor(panel) {
   panel.cursor.style.cssText = `left:${xaxis._offset + x}px;top:${yaxis._offset}px;height:${yaxis._length}px`;
 }
 
+const wantedAxis = (panel) => (panel.overSteps ? JSON.stringify([view.log, view.zoom]) : "none");
+const wantedFrame = (panel) =>
+  panel.detail ? panel.detail.members.indexOf(view.detail.member) : frameAt(panel.steps, view.step);
+const isStale = (panel) =>
+  !panel.element.closest("[hidden]") && (panel.axis !== wantedAxis(panel) || panel.frame !== wantedFrame(panel));
+
+function isOnScreen(panel) {
+  const { top, bottom } = panel.element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
 // Brings one panel up to date, doing only what has changed.
-async function refresh(panel, whenFirstDrawn) {
-  if (panel.element.hidden) return;
-  const wanted = panel.overSteps ? JSON.stringify([view.log, view.zoom]) : "view";
-  const frame = frameAt(panel.steps, view.step);
-  const [first, moved] = [panel.drawnFor === null, frame !== panel.frame];
-  panel.frame = frame;
+async function refresh(panel) {
+  const [first, axis] = [panel.axis === null, wantedAxis(panel)];
+  const whole = panel.axis !== axis || panel.detail;
+  [panel.axis, panel.frame] = [axis, wantedFrame(panel)];
   if (first) await Promise.all(panel.tracks.map(unpack));
-  if (panel.drawnFor !== wanted) {
-    panel.drawnFor = wanted;
+  if (whole) {
     await Plotly.react(panel.plot, figureOf(panel));
-  } else if (moved && panel.tracks.length) {
+  } else {
     const traces = [...new Set(panel.tracks.map((track) => track.trace))];
     const update = {};
     for (const track of panel.tracks) {
       update[track.attribute] ??= traces.map(() => undefined);
-      update[track.attribute][traces.indexOf(track.trace)] = frameOf(track, frame);
+      update[track.attribute][traces.indexOf(track.trace)] = frameOf(track, panel.frame);
     }
     await Plotly.restyle(panel.plot, update, traces);
   }
-  if (first) whenFirstDrawn(panel);
-  if (panel.overSteps) moveCursor(panel);
-  if (panel.tracks.length) {
-    panel.element.querySelector(".at").textContent = `at ${stepName(panel.steps[frame])}`;
+  if (first) listenTo(panel);
+  moveCursor(panel);
+  if (panel.steps.length) {
+    panel.element.querySelector(".at").textContent = `at ${stepName(panel.steps[panel.frame])}`;
+  }
+}
+
+// The body's state is "drawing" until all on screen is right, then "usable", and then "ready".
+async function draw() {
+  changedAt = performance.now();
+  document.body.dataset.state = "drawing";
+  panels.forEach(moveCursor);
+  if (drawing) return;
+  drawing = true;
+  try {
+    for (let turn = 0, stale; (stale = panels.filter(isStale)).length; turn++) {
+      const urgent = stale.filter(isOnScreen);
+      document.body.dataset.state = urgent.length ? "drawing" : "usable";
+      // Take turns, so that no panel is starved while the step keeps moving.
+      if (urgent.length) await refresh(urgent[turn % urgent.length]);
+      else if (performance.now() - changedAt > STILL_MS) await refresh(stale[0]);
+      await new Promise((resume) => setTimeout(resume, urgent.length ? 0 : 4));
+    }
+    document.body.dataset.state = "ready";
+  } finally {
+    drawing = false;
   }
 }

@@ -7,6 +7,7 @@ import xarray as xr
 
 from interp.results.findings import (
     circuits,
+    comparison,
     hidden,
     induction,
     lottery,
@@ -21,8 +22,9 @@ from interp.results.findings import (
     weights,
 )
 from interp.results.findings.base import Finding
+from interp.results.findings.leads import Entry, entries, with_leads
 
-__all__ = ["Finding", "findings", "warnings"]
+__all__ = ["Finding", "findings", "timeline", "warnings"]
 
 _WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
     "metrics": training.findings,
@@ -41,8 +43,9 @@ _WRITERS: dict[str, Callable[[xr.DataTree], Iterable[Finding]]] = {
     "weights": weights.findings,
     "sweep": sweep.findings,
     "rewind": rewind.findings,
+    "runs": comparison.findings,
 }
-_WARNERS = {"checkpoints": training.warnings, "sweep": sweep.warnings}
+_WARNERS = {"checkpoints": training.warnings, "sweep": sweep.warnings, "runs": comparison.warnings}
 
 
 def warnings(results: xr.DataTree) -> list[str]:
@@ -57,9 +60,15 @@ def warnings(results: xr.DataTree) -> list[str]:
 
 def findings(results: xr.DataTree) -> list[Finding]:
     """What the results show, node by node."""
-    return [
+    found = [
         finding
         for name, writer in _WRITERS.items()
         if name in results.children
         for finding in writer(results)
     ]
+    return list(with_leads(found, results.attrs.get("unit", "step")))
+
+
+def timeline(results: xr.DataTree) -> list[Entry]:
+    """What the findings date, in order."""
+    return entries(findings(results))

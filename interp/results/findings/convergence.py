@@ -87,7 +87,7 @@ def _scaling(axis: str, fit: xr.Dataset) -> Iterator[Finding]:
         interval = (
             f"95% interval {low:.2f} to {high:.2f}"
             if bounded
-            else "too few successes for an interval"
+            else "too few seeds succeed for an interval"
         )
         text = (
             f"{f'With {cell_name(point)}, the' if point else 'The'} median time to succeed goes as "

@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 
 from interp.names import counted
-from interp.results.findings.base import Finding, at_step, p_value
-from interp.results.nodes import CONTROL, labelled, metric
+from interp.results.findings.base import Event, Finding, at_step, mechanism, p_value
+from interp.results.nodes import CONTROL, Curve, labelled, metric
 from interp.results.statistics import LEVEL, ranking
+from interp.results.transitions import largest_change
 
 _CHANCE_BAND = 0.55
 _CLEARLY = 2.0
@@ -49,7 +50,14 @@ def movement_findings(results: xr.DataTree, path: str, node: xr.Dataset) -> Iter
             f"random labels ({other:.2g}). {verdict}"
         )
         values = {"step": end, "movement": moved, "control": other, "ratio": moved / other}
-        yield Finding(path, "hidden_progress", text, values)
+        beyond = node["movement"].sel(step=usable) - np.interp(usable, *control[1])
+        yield Finding(
+            path,
+            "hidden_progress",
+            text,
+            values,
+            _onset(beyond) if moved > _CLEARLY * other else [],
+        )
     elif "support_movement" in node:
         inside, outside = float(then["support_movement"]), float(then["other_movement"])
         if inside > _CLEARLY * outside > 0:
@@ -58,8 +66,17 @@ def movement_findings(results: xr.DataTree, path: str, node: xr.Dataset) -> Iter
                 f"{outside:.2g} for any other."
             )
             yield Finding(
-                path, "hidden_progress", text, {"step": end, "movement": inside, "others": outside}
+                path,
+                "hidden_progress",
+                text,
+                {"step": end, "movement": inside, "others": outside},
+                _onset(node["support_movement"] - node["other_movement"]),
             )
+
+
+def _onset(beyond_control: xr.DataArray) -> list[Event]:
+    rise = largest_change(Curve.of(beyond_control), +1)
+    return mechanism("hidden progress", rise, stated=True, drop=0)
 
 
 def gap_findings(results: xr.DataTree) -> Iterator[Finding]:
@@ -69,10 +86,9 @@ def gap_findings(results: xr.DataTree) -> Iterator[Finding]:
         if (end := plateau_end(results, node["step"])) is not None:
             first, then = node.isel(step=0), node.sel(step=end)
             before, after = float(first["gap"].mean()), float(then["gap"].mean())
-            if (
-                after - before > 4 * float(max(first["error"].max(), then["error"].max()))
-                and after > 0
-            ):
+            if after - before > 4 * float(
+                max(first["error"].max(), then["error"].max())
+            ) and after > _CLEARLY * max(before, 0):
                 text = (
                     f"Training amplifies the Fourier gap before the error moves: over the largest "
                     f"{counted(node.sizes['followed'], 'neuron')}, its mean goes from {before:.2g} to "

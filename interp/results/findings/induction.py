@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.errors import listing
-from interp.results.findings.base import Finding, between, timing
+from interp.results.findings.base import Finding, between, mechanism, timing
 from interp.results.nodes import Curve, dataset, each_head
 from interp.results.transitions import largest_change
 
@@ -61,4 +61,7 @@ def _formed(
     if others:
         text += f" Others: {listing(f'{head} ({c.values[-1]:.2f})' for head, c in others)}."
     scores = {head: curve.values[-1] for head, curve in heads.items()}
-    return Finding("induction", kind, text, {"heads": scores, "chance": chance} | timing(rise))
+    events = mechanism(role.partition(" ")[2], rise, best, stated=kind == "induction")
+    return Finding(
+        "induction", kind, text, {"heads": scores, "chance": chance} | timing(rise), events
+    )

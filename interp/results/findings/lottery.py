@@ -1,13 +1,21 @@
 """Findings of the `lottery` pass."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
 
 from interp.names import counted
-from interp.results.findings.base import Finding, at_step, between, joined, p_value, percent, timing
+from interp.results.findings.base import (
+    Finding,
+    at_step,
+    between,
+    joined,
+    mechanism,
+    p_value,
+    percent,
+    timing,
+)
 from interp.results.findings.hidden import movement_findings
 from interp.results.nodes import Curve, labelled
 from interp.results.provenance import provenance
@@ -18,11 +26,12 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
     for label, node in labelled(results, "lottery").items():
         path = f"lottery/{label}"
         yield _support(path, node)
-        yield _winners(path, node)
+        yield _winners(results, path, node)
         if node["winner"].any():
             yield from _focus(results, path, node)
             yield from _escapes(results, path, node)
-            yield _luck(results, path, node)
+            if not node["winner"].all():
+                yield _luck(results, path, node)
         yield from movement_findings(results, path, node)
 
 
@@ -43,7 +52,7 @@ def _support(path: str, node: xr.Dataset) -> Finding:
     return Finding(path, "support", text, {"recovered": recovered, "support": support})
 
 
-def _winners(path: str, node: xr.Dataset) -> Finding:
+def _winners(results: xr.DataTree, path: str, node: xr.Dataset) -> Finding:
     winners, width = np.flatnonzero(node["winner"]).tolist(), node.sizes["neuron"]
     whole, kept = float(node["accuracy"]), float(node["winners_accuracy"])
     method = node.attrs["winners_from"]
@@ -58,8 +67,11 @@ def _winners(path: str, node: xr.Dataset) -> Finding:
         )
     else:
         text = (
-            f"{len(winners):,} of {counted(width, 'neuron')} look like winners by their weights. "
-            "That is a heuristic; --model and --data would test it by ablation."
+            f"By the weights alone, the winners are {len(winners):,} of {counted(width, 'neuron')}. "
+            "That is a heuristic"
+        )
+        text += (
+            "." if provenance(results).recipe else "; --model and --data would test it by ablation."
         )
     values = {"winners": winners, "method": method, "accuracy": whole, "kept_accuracy": kept}
     return Finding(path, "winners", text, values)
@@ -75,7 +87,13 @@ def _focus(results: xr.DataTree, path: str, node: xr.Dataset) -> Iterator[Findin
             f"The winners move their weight onto the support{between(results, rise)} "
             f"(mean relevant share {first:.2f} -> {last:.2f}; chance {chance:.2f})."
         )
-        yield Finding(path, "focus", text, {"first": first, "last": last} | timing(rise))
+        yield Finding(
+            path,
+            "focus",
+            text,
+            {"first": first, "last": last} | timing(rise),
+            mechanism("winners find the support", rise),
+        )
 
 
 def _escapes(results: xr.DataTree, path: str, node: xr.Dataset) -> Iterator[Finding]:
@@ -105,13 +123,12 @@ def _luck(results: xr.DataTree, path: str, node: xr.Dataset) -> Finding:
         return Finding(path, "luck", text, {})
     hits, winner = node["init_hits"].to_numpy(), node["winner"].to_numpy()
     theirs = float(hits[winner].mean())
-    rest = float(hits[~winner].mean()) if not winner.all() else math.nan
+    rest = float(hits[~winner].mean())
     p, auc = float(node["luck_p_value"]), float(node["luck_auc"])
     verdict = "started lucky" if p < 0.05 else "were not significantly luckier at the start"
-    others = "" if math.isnan(rest) else f", against {rest:.2f} for the rest"
     text = (
         f"The winners {verdict}: on average {theirs:.2f} of their {node['init_hits'].attrs['top']} "
-        f"largest initial weights lay in the support{others} "
-        f"({'' if math.isnan(auc) else f'AUC {auc:.2f}; '}{p_value(p, 1e-4)} against random sets of neurons)."
+        f"largest initial weights lay in the support, against {rest:.2f} for the rest "
+        f"(AUC {auc:.2f}; {p_value(p, 1e-4)} against random sets of neurons)."
     )
     return Finding(path, "luck", text, {"winners": theirs, "rest": rest, "p_value": p, "auc": auc})

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from interp.results.findings.base import Finding, at_step, between, percent, timing
-from interp.results.findings.training import loss_drops
+from interp.results.findings.base import Finding, at_step, between, mechanism, percent, timing
 from interp.results.nodes import Curve, dataset, each_head
 from interp.results.transitions import largest_change
 
@@ -50,14 +49,6 @@ def _zigzag(results: xr.DataTree, node: xr.Dataset) -> Iterator[Finding]:
         f"offsets{between(results, rise)} (even_odd {course}; {round(12 * agreement)} of 12 terms agree)."
     )
     values = {"head": head, "first": first, "peak": peak, "last": last, "agreement": agreement}
-    yield Finding("positions", "even_odd", text, values | timing(rise))
-
-    name, drops = loss_drops(results)
-    if rise and len(drops) == 2:
-        lead = drops[1].onset - rise.onset
-        text = (
-            f"That pattern starts {abs(round(lead)):,} {results.attrs['unit']}s "
-            f"{'before' if lead >= 0 else 'after'} the second drop in the {name}, "
-            f"which starts at {at_step(results, drops[1].onset)}."
-        )
-        yield Finding("positions", "even_odd_lead", text, {"lead": lead})
+    # The thesis sees it form ahead of the second drop, that from unigrams to bigrams.
+    events = mechanism("even/odd pattern", rise, head, stated=True, drop=1)
+    yield Finding("positions", "even_odd", text, values | timing(rise), events)

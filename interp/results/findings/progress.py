@@ -7,7 +7,15 @@ import xarray as xr
 
 from interp.errors import listing
 from interp.names import counted
-from interp.results.findings.base import PLURAL, Finding, between, block_axis, percent, timing
+from interp.results.findings.base import (
+    PLURAL,
+    Finding,
+    between,
+    block_axis,
+    mechanism,
+    percent,
+    timing,
+)
 from interp.results.nodes import Curve, dataset
 from interp.results.transitions import largest_change
 
@@ -43,7 +51,16 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
         text += f" Without the {int(node['control'].sum())} next strongest it is {last['control_loss']:.3g}."
     if node.attrs["product"] == "ba":
         text += " The model multiplies the other way round from us, and is read that way."
-    yield Finding("progress", "key" if causal else "key_not_causal", text, {"key": key} | last)
+    events = []
+    if causal:
+        restricted, excluded = (
+            Curve.of(node[f"{each}_loss"]) for each in ("restricted", "excluded")
+        )
+        events += mechanism("fall in restricted loss", largest_change(restricted, -1), stated=True)
+        events += mechanism("rise in excluded loss", largest_change(excluded, +1))
+    yield Finding(
+        "progress", "key" if causal else "key_not_causal", text, {"key": key} | last, events
+    )
     if "distance_irrelevance" in last and "gradient_symmetricity" in last:
         yield from _algorithm(last["gradient_symmetricity"], last["distance_irrelevance"])
 
@@ -71,5 +88,9 @@ def activation_findings(results: xr.DataTree) -> Iterator[Finding]:
             f"{percent(first)} to {percent(last)}{between(results, rise)}."
         )
         yield Finding(
-            "activations", "activation_purity", text, {"first": first, "last": last} | timing(rise)
+            "activations",
+            "activation_purity",
+            text,
+            {"first": first, "last": last} | timing(rise),
+            mechanism("purer activations", rise),
         )

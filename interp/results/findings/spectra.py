@@ -13,6 +13,7 @@ from interp.results.findings.base import (
     between,
     block_axis,
     joined,
+    mechanism,
     percent,
     timing,
 )
@@ -99,7 +100,13 @@ def _purity(results: xr.DataTree, path: str, label: str, node: xr.Dataset) -> Fi
         f"(norm-weighted purity {numbers}; median {median:.2f}; chance {chance:.2f})."
     )
     values = {"first": first, "last": last, "median": median, "chance": chance}
-    return Finding(path, "purity", text, values | timing(rise))
+    return Finding(
+        path,
+        "purity",
+        text,
+        values | timing(rise),
+        mechanism("rise in purity", rise, label, stated=True),
+    )
 
 
 def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:

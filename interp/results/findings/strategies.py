@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from interp.results.findings.base import Finding, at_step
+from interp.results.findings.base import Event, Finding, at_step
 from interp.results.nodes import dataset
 
 
@@ -48,4 +48,9 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
         f"(final KL from {found[-1].strategy}: {final:.3f})."
     )
     values = {"phases": [phase._asdict() for phase in found], "final_kl": final}
-    yield Finding("strategies", "phases", text, values)
+    stops = [*(phase.start for phase in later), int(node["step"][-1])]
+    events = [
+        Event(f"{name} phase", "phase", (start, stop))
+        for (name, start), stop in zip(found, stops, strict=True)
+    ]
+    yield Finding("strategies", "phases", text, values, events if later else [])

@@ -11,7 +11,7 @@ from interp.names import counted
 from interp.results.findings import convergence
 from interp.results.findings.base import Finding, about, goal_of, joined, p_value, percent
 from interp.results.nodes import dataset
-from interp.results.statistics import LEVEL, exact_interval, sign_test
+from interp.results.statistics import LEVEL, exact_interval, pairs_needed, sign_test
 from interp.results.sweeps import (
     BATCHES,
     GROKKING_DELAY,
@@ -25,6 +25,7 @@ from interp.results.sweeps import (
 )
 
 _MOST_LISTED = 4
+_COARSE = 2.5  # between sizes further apart than this, no figure is interpolated
 
 
 def findings(results: xr.DataTree) -> Iterator[Finding]:
@@ -70,6 +71,8 @@ def _overall(table: xr.Dataset) -> Finding:
     if not grid_axes(table):
         ends = (percent(float(end)) for end in exact_interval(successes, runs))
         text += " (95% interval {} to {})".format(*ends)
+    if at_once := int((table["converged_at"] == 0).sum()):
+        text += f"; {at_once:,} of them before any training"
     return Finding("sweep", "success", f"{text}.", {"runs": runs, "successes": successes})
 
 
@@ -90,6 +93,8 @@ def _effect(table: xr.Dataset, axis: str, where: dict[str, Any]) -> Finding:
     verdict = "depends on" if p < LEVEL else "does not significantly depend on"
     scope = f"At {cell_name(where)}" if where else "Over the whole grid"
     text = f"{scope}, success {verdict} `{axis}`: {listed} ({p_value(p)}, paired by seed)."
+    if (needed := pairs_needed(pairs)) > table.sizes["seed"]:
+        text = f"{scope}, success by `{axis}` is {listed}. A test of that needs {needed} seeds."
     if not shared.any():
         text = f"The levels of `{axis}` cannot be compared, since too many of their runs failed."
     values = {
@@ -107,17 +112,28 @@ def _samples_needed(table: xr.Dataset, samples: str) -> Iterator[Finding]:
     others = grid_axes(needed)
     along = WIDTH if WIDTH in others else next(iter(others), None)
 
-    def amount(value: float) -> str:
-        if np.isinf(value):
-            return f"over {level_name(samples, sizes[-1])}"
-        return f"at most {level_name(samples, sizes[0])}" if value <= sizes[0] else about(value)
+    def amount(cell: xr.Dataset) -> str:
+        value, tried = (
+            float(cell["samples_needed"]),
+            [s for s in sizes if cell["runs"].sel({samples: s})],
+        )
+        if np.isinf(value) or value <= tried[0]:
+            word, size = ("over", tried[-1]) if np.isinf(value) else ("at most", tried[0])
+            return f"{word} {level_name(samples, size)}"
+        below, above = (
+            max(s for s in tried if s < value),
+            min(s for s in tried if s >= value * (1 - 1e-9)),
+        )
+        if above > _COARSE * below:
+            return f"between {level_name(samples, below)} and {level_name(samples, above)}"
+        return f"about {about(value)}"
 
     slices = list(points(table, [axis for axis in others if axis != along]))
     for point in slices if len(slices) <= _MOST_LISTED else ():
         row = needed.sel(point)
         known = [at for at in points(row, [along] if along else []) if row.sel(at).notnull()]
         if known:
-            amounts = [amount(float(row.sel(at))) for at in known]
+            amounts = [amount(table.sel(point | at)) for at in known]
             amounts[0] += " samples" if samples == "task.train_size" else " of the data"
             if along:
                 places = [cell_name(known[0]), *(level_name(along, at[along]) for at in known[1:])]
@@ -126,7 +142,10 @@ def _samples_needed(table: xr.Dataset, samples: str) -> Iterator[Finding]:
                 ]
             lead = f"With {cell_name(point)}, it" if point else "It"
             text = f"{lead} takes {joined(amounts)} for half the runs to succeed."
-            values = {"where": point, "along": along, "samples_needed": row.to_numpy()}
+            values = {"where": point, "along": along} | {
+                name: table[name].sel(point).to_numpy()
+                for name in ("samples_needed", "samples_needed_low", "samples_needed_high")
+            }
             yield Finding("sweep", "samples_needed", text, values)
 
 
@@ -140,7 +159,7 @@ def _more_data(table: xr.Dataset, samples: str) -> Iterator[Finding]:
         wins, runs = success.sum("seed").to_numpy(), success.count("seed").to_numpy()
         for less, more in itertools.combinations(np.flatnonzero(runs), 2):
             rows.append((point, less, more, wins[less], runs[less], wins[more], runs[more]))
-    if not rows:
+    if not (rows and table["success"].sum()):
         return
     a, m, b, n = np.array([row[3:] for row in rows]).T
     chances = hypergeom.sf(a - 1, m + n, a + b, m)

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.names import counted
-from interp.results.findings.base import Finding, at_step, between, joined, percent, timing
+from interp.results.findings.base import (
+    Finding,
+    at_step,
+    between,
+    joined,
+    mechanism,
+    percent,
+    timing,
+)
 from interp.results.nodes import Curve, dataset
 from interp.results.transitions import largest_change
 
@@ -44,7 +52,11 @@ def _collapse(results: xr.DataTree, node: xr.Dataset) -> Iterator[Finding]:
             f"({first:.1f} -> {last:.1f} of {full:,})."
         )
         yield Finding(
-            "weights", "rank", text, {"matrix": name, "first": first, "last": last} | timing(fall)
+            "weights",
+            "rank",
+            text,
+            {"matrix": name, "first": first, "last": last} | timing(fall),
+            mechanism("fall in rank", fall, name),
         )
 
 

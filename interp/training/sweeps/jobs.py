@@ -41,7 +41,7 @@ def run_job(job: Job) -> list[Outcome]:
     with _one_thread():
         trainers = [Trainer(replace(job.recipe, seed=seed), device) for seed in job.seeds]
         records = train_together(trainers, job.goal if job.stop else None)
-    return [Outcome.of(record, job.goal, job.recipe.train.steps) for record in records]
+    return [Outcome.of(record, job.goal, job.recipe) for record in records]
 
 
 @contextmanager

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 import xarray as xr
 
-from interp.devices import resolve_device
+from interp.devices import device_name, resolve_device
 from interp.errors import InputError
 from interp.options import spelled
 from interp.recipes.sweeps import Cell, Sweep, load_sweep
+from interp.results.display import displayable
 from interp.results.nodes import assemble
 from interp.results.provenance import Provenance
 from interp.results.store import check_destination, save_results
@@ -56,7 +57,7 @@ def sweep(
     where = torch.device("cpu") if scheduler else resolve_device(device)
     ledger, state = Ledger(folder, plan.config), _State(plan, progress or (lambda *_: None))
     with ledger.locked():
-        cells, jobs = state.jobs(ledger, where, str(device))
+        cells, jobs = state.jobs(ledger, where, device_name(device))
         lanes = workers or (local_cores() if where.type == "cpu" else 1)
         with closing(run_jobs(run_job, jobs, lanes, scheduler)) as finishing:
             for index, result in finishing:
@@ -78,7 +79,7 @@ def sweep(
         ).to_attrs()
         if folder:
             save_results(results, folder)
-    return results
+    return displayable(results)
 
 
 class _State:

@@ -24,8 +24,6 @@ def loss_figure(metrics: xr.Dataset) -> go.Figure | None:
 
 def loss_panel(results: xr.DataTree) -> Panel | None:
     """The loss, which everything else is read against. Without a log, that on the user's data."""
-    if "metrics" not in results.children:
-        return None
     figure = loss_figure(dataset(results, "metrics"))
     if figure is None and "evaluation" in results.children:
         measured = dataset(results, "evaluation").assign_attrs(unit=results.attrs["unit"])

@@ -6,8 +6,10 @@ import numpy as np
 import plotly.graph_objects as go
 import xarray as xr
 
-from interp.plots import drawing, phases, style
+from interp.plots import drawing, style
 from interp.plots.panel import Panel, Track
+from interp.plots.sections import phases
+from interp.plots.sections.weights import tensor_order
 from interp.results.findings.base import block_axis
 from interp.results.nodes import Curve, labelled
 
@@ -67,8 +69,11 @@ def _commitment(results: xr.DataTree, node: xr.Dataset, key: str) -> Panel:
 
 def _purity(results: xr.DataTree, name: str, nodes: dict[str, xr.Dataset], total: int) -> Panel:
     figure = drawing.step_figure(results, "purity", range=[0, 1.04])
-    for index, (label, node) in enumerate(nodes.items()):
-        drawing.add_curve(figure, node["weighted_purity"], label, style.series_line(index))
+    order = list(dict.fromkeys([*tensor_order(results)[: drawing.MOST_NAMED], *nodes]))
+    for label, node in nodes.items():
+        drawing.add_curve(
+            figure, node["weighted_purity"], label, style.series_line(order.index(label))
+        )
     drawing.add_level(figure, float(node["chance_purity"]), "chance")
     caption = (
         f"The share of a neuron's power in its strongest {block_axis(node)}, averaged over neurons "
@@ -100,13 +105,13 @@ def _by_block(
             line = style.series_line(index - 1) if index else {"color": style.FAINT, "width": 2}
             drawing.add_curve(figure, series[:, index], irrep, line)
         return figure, " The grey line is the trivial one."
-    figure, (columns, note) = drawing.step_figure(results, axis), _strongest_blocks(node)
+    figure, (columns, note) = drawing.step_figure(results, axis), strongest_blocks(node)
     drawing.add_step_heatmap(figure, series[:, columns], title, top=float(series[:, 1:].max()))
     return figure, note
 
 
 def _layer_bars(node: xr.Dataset, key: str) -> Panel:
-    axis, (columns, note) = block_axis(node), _strongest_blocks(node)
+    axis, (columns, note) = block_axis(node), strongest_blocks(node)
     steps, values = drawing.frames(node["layer_share"][:, columns])
     names = drawing.categories(node[axis].to_numpy()[columns])
     figure = drawing.view_figure(axis, "share of power", range=[0, drawing.padded(values)[1]])
@@ -120,7 +125,8 @@ def _layer_bars(node: xr.Dataset, key: str) -> Panel:
     return Panel(key, "Layer spectrum", caption, figure, steps, [Track(0, "y", values)])
 
 
-def _strongest_blocks(node: xr.Dataset) -> tuple[list[int], str]:
+def strongest_blocks(node: xr.Dataset) -> tuple[list[int], str]:
+    """The frequencies or irreps that are drawn, and a note if they are not all."""
     final = node["layer_share"].to_numpy()[-1]
     columns = np.sort(np.argsort(-final)[:_MOST_COLUMNS]).tolist()
     return columns, f" The strongest {_MOST_COLUMNS} are shown." * (len(final) > _MOST_COLUMNS)
@@ -132,10 +138,11 @@ def neuron_spectra(node: xr.Dataset, key: str) -> Panel:
     count = min(drawing.MOST_ROWS, max(int(final["live"].sum()), 1))
     largest = np.argsort(-final["norm"].to_numpy(), kind="stable")[:count]
     rows = largest[np.argsort(final["dominant"].to_numpy()[largest], kind="stable")]
-    columns, note = _strongest_blocks(node)
+    columns, note = strongest_blocks(node)
     figure = drawing.view_figure(axis, "neuron", type="category", showticklabels=False, ticks="")
     names = drawing.categories(node[axis].to_numpy()[columns])
-    drawing.add_heatmap(figure, "share", 1, x=names, y=drawing.categories(rows))
+    meta = drawing.members(rows.tolist(), len(names), opens=key.rpartition("/")[0])
+    drawing.add_heatmap(figure, "share", 1, x=names, y=drawing.categories(rows), meta=meta)
     drawing.category_axis(figure, names)
     steps, values = drawing.frames(node["share"][:, rows, columns])
     caption = f"One row a neuron, sorted by the {axis} that it ends on."
@@ -150,7 +157,8 @@ def _weights(node: xr.Dataset, key: str) -> Panel:
     figure = drawing.view_figure("group element", "neuron", type="category")
     top = np.nanquantile(np.abs(values), 0.998)
     rows = drawing.categories(samples["sample_neuron"].to_numpy())
-    drawing.add_heatmap(figure, "weight", top, signed=True, y=rows)
+    meta = drawing.members(rows, values.shape[2], opens=key.rpartition("/")[0])
+    drawing.add_heatmap(figure, "weight", top, signed=True, y=rows, meta=meta)
     caption = f"The weights of {len(rows)} large neurons, sorted by final {block_axis(node)}."
     if block_axis(node) == "frequency":
         caption += " A pure neuron is a wave."

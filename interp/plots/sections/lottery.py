@@ -15,13 +15,13 @@ _OTHERS = style.tint(style.MUTED, 0.25)
 def panels(results: xr.DataTree) -> Iterator[Panel]:
     nodes = labelled(results, "lottery")
     for label, node in nodes.items():
-        for panel in _panels(results, node):
+        for panel in _panels(results, node, f"lottery/{label}"):
             panel.key = f"lottery/{label}/{panel.key}"
             panel.variant = label if len(nodes) > 1 else None
             yield panel
 
 
-def _panels(results: xr.DataTree, node: xr.Dataset) -> Iterator[Panel]:
+def _panels(results: xr.DataTree, node: xr.Dataset, path: str) -> Iterator[Panel]:
     if "relevant_share" in node:
         caption = "The part of each neuron's squared weight that lies on the parity's bits."
         panel = _by_neuron(results, node, "relevant_share", "Relevant share", caption)
@@ -33,10 +33,10 @@ def _panels(results: xr.DataTree, node: xr.Dataset) -> Iterator[Panel]:
     yield _movement(results, node)
     if "escape_step" in node:
         yield _largest_neuron(results, node)
-    yield _weights(node)
+    yield _weights(node, path)
     yield _bit_power(node)
     if "relevant_share" in node:
-        yield _scatter(node)
+        yield _scatter(node, path)
     if "top_accuracy" in node and node.sizes["top"] > 1:
         yield _top_accuracy(node)
 
@@ -107,12 +107,14 @@ def _by_neuron(results: xr.DataTree, node: xr.Dataset, key: str, title: str, cap
     return Panel(key, title, caption, figure)
 
 
-def _weights(node: xr.Dataset) -> Panel:
+def _weights(node: xr.Dataset, path: str) -> Panel:
     steps, values = drawing.frames(node["sample_weights"])
     winner = node["winner"].to_numpy()
     rows = [f"{'★ ' * int(winner[neuron])}{neuron}" for neuron in node["sample_neuron"].to_numpy()]
     figure = drawing.view_figure("bit", "neuron", type="category", autorange="reversed")
-    drawing.add_heatmap(figure, "weight", np.nanmax(np.abs(values)), signed=True, y=rows)
+    meta = drawing.members(node["sample_neuron"].to_numpy().tolist(), values.shape[2], opens=path)
+    drawing.add_heatmap(figure, "weight", np.nanmax(np.abs(values)), signed=True, y=rows, meta=meta)
+    figure.update_yaxes(dtick=1, tickfont_size=9 if len(rows) > 16 else 11)
     for bit in np.flatnonzero(node["support"]).tolist():
         outline = {"color": style.GREEN, "width": 1.5}
         figure.add_shape(
@@ -121,7 +123,15 @@ def _weights(node: xr.Dataset) -> Panel:
     caption = (
         f"The {len(rows)} neurons that end largest. Stars mark winners, and green the support."
     )
-    return Panel("weights", "Input weights", caption, figure, steps, [Track(0, "z", values)])
+    return Panel(
+        "weights",
+        "Input weights",
+        caption,
+        figure,
+        steps,
+        [Track(0, "z", values)],
+        height=max(280, 70 + 11 * len(rows)),
+    )
 
 
 def _bit_power(node: xr.Dataset) -> Panel:
@@ -143,7 +153,7 @@ def _bit_power(node: xr.Dataset) -> Panel:
     return Panel("bit_power", "Power by bit", caption, figure, steps, tracks)
 
 
-def _scatter(node: xr.Dataset) -> Panel:
+def _scatter(node: xr.Dataset, path: str) -> Panel:
     steps, norms = drawing.frames(node["norm"])
     shares = node["relevant_share"].sel(step=steps).to_numpy()
     figure = drawing.view_figure("norm", "relevant share", range=[-0.05, 1.05])
@@ -158,6 +168,7 @@ def _scatter(node: xr.Dataset) -> Panel:
                 name=name,
                 marker={"color": colour, "size": 7, "opacity": 0.7},
                 text=[f"neuron {neuron}" for neuron in neurons],
+                meta=drawing.members(neurons, opens=path),
             )
     drawing.add_level(figure, float(node["chance"]), "chance")
     caption = "One dot a neuron. Those that solve the task move to the top right."

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.plots import drawing, style
-from interp.plots.heads import add_heads
 from interp.plots.panel import Panel, Track
+from interp.plots.sections.heads import add_heads
 from interp.results.nodes import dataset, each_head
 
 _MOST_HEADS = 6

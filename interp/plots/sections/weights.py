@@ -17,11 +17,7 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         "movement": f"Each tensor's distance from where it was at {unit} {node.attrs['first_step']:,}.",
         "speed": f"Each tensor's distance from the checkpoint before, per {unit}.",
     }
-    # A tensor has one colour in all panels. The matrices that move furthest are named.
-    moved = node["movement"].isel(step=-1).fillna(0)
-    ranked = [str(name) for name in moved.sortby(-moved)["tensor"].to_numpy()]
-    matrices = set(node["matrix"].to_numpy().tolist()) if "matrix" in node.coords else set()
-    ranked.sort(key=lambda name: name not in matrices)
+    ranked = tensor_order(results)
     for key, caption in captions.items():
         series = node[key].where(node[key] > 0) if key == "speed" else node[key]
         logarithmic = drawing.spans_decades(series.to_numpy()[np.isfinite(series.to_numpy())])
@@ -38,6 +34,17 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         yield _trajectory(node, unit)
 
 
+def tensor_order(results: xr.DataTree) -> list[str]:
+    """The order that gives a tensor one colour in all panels: the matrices that move most first."""
+    if "weights" not in results.children:
+        return []
+    node = dataset(results, "weights")
+    moved = node["movement"].isel(step=-1).fillna(0)
+    ranked = [str(name) for name in moved.sortby(-moved)["tensor"].to_numpy()]
+    matrices = set(node["matrix"].to_numpy().tolist()) if "matrix" in node.coords else set()
+    return sorted(ranked, key=lambda name: name not in matrices)
+
+
 def _singular_values(node: xr.Dataset, ranked: list[str]) -> Panel:
     shown = [name for name in ranked if name in node["matrix"]][: drawing.MOST_NAMED]
     steps, values = drawing.frames(node["singular_values"].sel(matrix=shown))
@@ -46,7 +53,12 @@ def _singular_values(node: xr.Dataset, ranked: list[str]) -> Panel:
         line = style.series_line(index)
         places = list(range(1, values.shape[-1] + 1))
         figure.add_scatter(
-            x=places, name=style.label(name), mode="lines+markers", line=line, showlegend=True
+            x=places,
+            name=style.label(name),
+            meta={"name": name},
+            mode="lines+markers",
+            line=line,
+            showlegend=True,
         )
     tracks = [Track(index, "y", values[:, index]) for index in range(len(shown))]
     caption = "The largest singular values of the matrices that move most."

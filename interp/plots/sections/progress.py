@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from interp.plots import drawing, spectra, style
+from interp.plots import drawing, style
 from interp.plots.panel import Panel, Track
+from interp.plots.sections import spectra
 from interp.results.findings.base import PLURAL, block_axis
 from interp.results.nodes import Curve, dataset
 

@@ -31,6 +31,7 @@ def head_map(scores: xr.DataArray, key: str, title: str, *, signed: bool = False
         signed=signed,
         x=list(range(values.shape[2])),
         y=list(range(values.shape[1])),
+        meta=drawing.members([head for head, _ in each_head(scores)], opens=drawing.HEADS),
     )
     return Panel(
         key, f"{title} by head", "One cell a head.", figure, steps, [Track(0, "z", values)]

@@ -32,11 +32,11 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         for key, title, caption, figure in (
             ("success", "Success", f"The share of {count}, with an exact 95% interval.", rates),
             (
-                "times",
+                "finished",
                 "Time to succeed",
                 "A curve stays below 100% by the runs that never do.",
                 times,
             ),
             ("curves", "Retraining", "One line a pruned network, until it succeeds.", curves),
         ):
-            yield Panel(f"rewind/{label}/{key}", f"{title}: {scope}", caption, figure)
+            yield Panel(f"rewind/{key}/{label}", f"{title}: {scope}", caption, figure)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.plots import drawing, style
-from interp.plots.heads import add_heads, head_map
 from interp.plots.panel import Panel
+from interp.plots.sections.heads import add_heads, head_map
 from interp.results.nodes import dataset, each_head
 
 
@@ -49,7 +49,12 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         if loss.notnull()
     }
     figure = drawing.view_figure("head", "rise in the late loss")
-    figure.add_bar(x=list(rises), y=list(rises.values()), marker_color=style.VERMILION)
+    figure.add_bar(
+        x=list(rises),
+        y=list(rises.values()),
+        marker_color=style.VERMILION,
+        meta=drawing.members(list(rises), opens=drawing.HEADS),
+    )
     drawing.category_axis(figure, list(rises))
     caption = "The best induction and previous-token heads, each ablated alone."
     yield Panel("circuits/alone", "One head ablated, at the last checkpoint", caption, figure)

@@ -85,7 +85,7 @@ def time_panels(results: xr.DataTree) -> Iterator[Panel]:
         if not part["success"].notnull().any():
             continue
         variant = name or None
-        if layout.x:
+        if layout.x and (part["median_steps"] > 0).any():
             least = float(part["converged_at"].where(part["converged_at"] > 0).min().fillna(1))
             bounds = (least / 1.5, float(part["budget"].max()))
             figure = _by_level(
@@ -128,11 +128,10 @@ def _curves(part: xr.Dataset, name: str, axes: list[str]) -> Iterator[Panel]:
             outcomes.add_runs(figure, runs, f"{split}_{kind}", split, colour)
     drawing.add_level(figure, part.attrs["target"], "success")
     caption = "One line a seed, until it stops"
-    caption += (
-        f", in the cell where most {'grok' if groks else 'succeed'}: {cell_name(point)}."
-        if point
-        else "."
+    where = (
+        f"the cell where most {'grok' if groks else 'succeed'}" if counts.max() > 0 else "one cell"
     )
+    caption += f", in {where}: {cell_name(point)}." if point else "."
     yield Panel(
         f"sweep/curves/{name}",
         "Grokking" if groks else "The runs",
@@ -188,7 +187,13 @@ def _samples_needed(table: xr.Dataset, samples: str, layout: _Layout) -> Panel:
     assert layout.lines is not None
     sizes = positive_levels(table, samples)
     figure = _level_figure(
-        table, layout.lines, samples, type="log", tickvals=sizes, tickformat=",~r"
+        table,
+        layout.lines,
+        samples,
+        type="log",
+        range=drawing.padded(np.log10(sizes)),
+        tickvals=sizes,
+        tickformat=",~r",
     )
     slices = list(layout.each_slice(table))[: len(style.SERIES)]
     for index, ((name, part), colour) in enumerate(zip(slices, style.SERIES, strict=False)):
@@ -198,7 +203,7 @@ def _samples_needed(table: xr.Dataset, samples: str, layout: _Layout) -> Panel:
         )
     caption = (
         "Where half the runs first succeed, with 95% intervals from resampling the seeds. "
-        "A hollow arrow means more than any size tried."
+        "A hollow arrow means more than any size tried, and a dot at the least size that or fewer."
     )
     return Panel("sweep/samples_needed", "Samples needed", caption, figure)
 

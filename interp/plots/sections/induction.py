@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from interp.plots import drawing, style
-from interp.plots.heads import add_heads, head_map
 from interp.plots.panel import Panel, Track
+from interp.plots.sections.heads import add_heads, head_map
 from interp.results.nodes import dataset
 
 _SCORES = {
@@ -60,7 +60,12 @@ def _attention(node: xr.Dataset, head: str) -> Panel:
     figure = drawing.view_figure("key", "query", autorange="reversed")
     # The first few queries have so few keys that they would set the scale.
     top = float(np.nanmax(values[:, len(tokens) // 4 :]))
-    drawing.add_heatmap(figure, "attention", min(1.0, top))
+    drawing.add_heatmap(
+        figure,
+        "attention",
+        min(1.0, top),
+        meta=drawing.members([head], values[0].size, opens=drawing.HEADS),
+    )
     caption = "On one fixed sequence; each row sums to 1."
     if tokens.max() < 10:
         caption += f" Its tokens are {''.join(map(str, tokens))}."

@@ -58,7 +58,7 @@ def relation_panels(
     caption = f"Alignment is the mean of cos({inputs} − θ_out), by size, with 0 where the frequencies differ."
     yield Panel(f"dft/{label}/alignment", "Phase alignment", caption, figure)
 
-    largest = np.argsort(-out["norm"].to_numpy()[-1], kind="stable")[: 2 * drawing.MOST_ROWS]
+    largest = np.argsort(-out["norm"].to_numpy()[-1], kind="stable")[: drawing.MOST_ROWS]
     steps, written = drawing.frames(out["phase"].where(out["phase_error"].notnull())[:, largest])
     read = (left["phase"] + right["phase"]).sel(step=steps).to_numpy()[:, largest]
     ticks = {"range": [-3.4, 3.4], "tickvals": [-np.pi, 0, np.pi], "ticktext": ["−π", "0", "π"]}
@@ -76,6 +76,7 @@ def relation_panels(
         mode="markers",
         marker={"color": style.BLUE, "size": 5, "opacity": 0.7},
         text=[f"neuron {n}" for n in largest],
+        meta=drawing.members(largest.tolist(), opens=f"dft/{label}"),
     )
     tracks = [Track(0, "x", (read + np.pi) % (2 * np.pi) - np.pi), Track(0, "y", written)]
     caption = "Large neurons that have one frequency in and out. Theory puts them on the diagonal."

@@ -1,0 +1,1 @@
+"""The panels of each section of a report, one module a pass."""

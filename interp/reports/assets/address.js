@@ -1,0 +1,38 @@
+// The address keeps the view: the step, the axis, the zoom, the tabs and the open detail.
+
+let saving = null;
+
+function addressOfView() {
+  const address = new URLSearchParams();
+  // A live page that is at its last step stays with the last as more arrive.
+  if (page.axis && !(page.live && view.step === steps.at(-1))) address.set("step", view.step);
+  if (page.axis) address.set("axis", view.log ? "log" : "linear");
+  if (view.zoom) address.set("zoom", view.zoom.map((end) => +end.toPrecision(6)).join("_"));
+  for (const [section, tab] of Object.entries(view.tabs)) address.set(`tab.${section}`, tab);
+  if (view.detail) {
+    address.set("in", view.detail.key);
+    address.set("open", view.detail.member);
+  }
+  return `#${address}`;
+}
+
+// Browsers limit how often the address may change, so it follows after a pause.
+function saveAddress() {
+  clearTimeout(saving);
+  saving = setTimeout(() => history.replaceState(null, "", addressOfView()), 200);
+}
+
+function viewInAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const zoom = (address.get("zoom") ?? "").split("_").map(Number);
+  const tabs = [...address].filter(([key]) => key.startsWith("tab.")).map(([key, tab]) => [key.slice(4), tab]);
+  const [key, member] = [address.get("in"), address.get("open")];
+  const known = page.details.some((detail) => detail.key === key && detail.members.includes(member));
+  return {
+    step: address.has("step") ? nearestStep(Number(address.get("step"))) : view.step,
+    log: address.has("axis") ? address.get("axis") === "log" : view.log,
+    zoom: zoom.length === 2 && zoom[0] < zoom[1] && zoom.every(Number.isFinite) ? zoom : null,
+    tabs: Object.fromEntries(tabs),
+    detail: known ? { key, member } : null,
+  };
+}
