@@ -1,6 +1,8 @@
 """The examples in the docs run, and the docs name everything that is public."""
 
+import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,7 +35,10 @@ def test_the_examples_run(tmp_path, monkeypatch):
     }
     for page in (
         "README.md",
-        *(f"docs/{name}.md" for name in ("usage", "own-checkpoints", "groups", "transformers")),
+        *(
+            f"docs/{name}.md"
+            for name in ("usage", "reports", "own-checkpoints", "groups", "transformers")
+        ),
     ):
         for code in blocks(page, "python"):
             exec(code, names)
@@ -60,3 +65,25 @@ def test_every_probe_pass_recipe_and_key_is_documented():
         for name in (*builtin_recipes(), *TASKS, *MODELS, *keys)
         if not re.search(rf"[`.]{name}\b", recipes)
     ] == []
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_notebook_runs_and_shows_findings(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    notebook = nbformat.read(ROOT / "docs/example.ipynb", 4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    history, results, *_ = (data["text/html"] for data in outputs if "text/html" in data)
+    assert "<code>left</code>" in history and "settle on one frequency each" in results
+    assert sum("application/vnd.plotly.v1+json" in data for data in outputs) == 3
+    assert (tmp_path / "purity.csv").exists()
+
+
+def test_every_panel_function_is_documented():
+    text = (ROOT / "docs/reports.md").read_text("utf-8")
+    assert [name for name in interp.plots.__all__ if not re.search(rf"[`.]{name}\b", text)] == []

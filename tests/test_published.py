@@ -78,3 +78,39 @@ def test_he_et_als_phase_relation_and_lucky_frequencies(real):
     }
     assert commitment.values["ahead"] == pytest.approx(0.395, abs=5e-4)
     assert commitment.values["chance"] == pytest.approx(0.091, abs=2e-3)
+
+
+def timeline_of(cli, *words):
+    code, out, _ = cli("analyze", *words, "--json")
+    assert code == 0
+    summary = json.loads(out)
+    return {entry["name"]: entry for entry in summary["timeline"]}, summary["findings"]
+
+
+def brackets(entry, *steps):
+    return all(entry["extent"][0] <= step <= entry["extent"][1] for step in steps)
+
+
+@pytest.mark.parametrize(("decay", "step"), [("1", 1900), ("0.1", 13900), ("0", None)])
+def test_porths_runs_memorise_and_only_those_with_decay_generalise(cli, real, decay, step):
+    events, findings = timeline_of(cli, real / f"porth-mod97/runs/p97_frac0.30_wd{decay}_seed0.csv")
+    kinds = {finding["kind"]: finding["values"] for finding in findings}
+    assert events["memorising"]["end"] == 100
+    if step:
+        assert brackets(events["generalising"], step) and kinds["generalising"]["passed_at"] == step
+    else:
+        assert "not_generalising" in kinds and not {"generalising", "loss drop"} & set(events)
+
+
+def test_galarzas_transition_and_its_control(cli, real):
+    events, _ = timeline_of(cli, real / "galarza-induction-logs/training_log_L2.json")
+    rise = events["ind_acc"]
+    assert rise["onset"] < 2450 < 2725 < rise["end"] and brackets(rise, 2975)
+    events, findings = timeline_of(cli, real / "galarza-induction-logs/training_log_L1.json")
+    assert {finding["kind"] for finding in findings} <= {"loss", "logged"}
+    assert all(entry["after"] < 0.1 for name, entry in events.items() if name != "loss drop")
+
+
+def test_he_et_als_stages(cli, real):
+    events, _ = timeline_of(cli, real / "he-mod23-relu", "--steps", "0")
+    assert brackets(events["memorising"], 2200) and brackets(events["generalising"], 10400)

@@ -40,8 +40,9 @@ def show_findings(results: xr.DataTree, *, with_tables: bool = True) -> None:
     terminal.bullets((f"Warning: {warning}" for warning in warnings(results)), "!", "yellow")
     terminal.bullets(finding.text for finding in findings(results))
     for table in tables(results) if with_tables else ():
-        terminal.say(f"{table.title}. {table.note}".strip())
+        terminal.say(f"{table.title}:")
         terminal.table([table.header, *table.rows])
+        terminal.table([[table.note]] if table.note else [], "dim")
     terminal.bullets((f"Note: {note}" for note in made.notes), "*", "dim")
 
 

@@ -36,11 +36,11 @@ def comparable_curves(results: xr.DataTree) -> Iterator[tuple[str, Curve]]:
                 if series.dims == ("step", "layer", "head"):
                     heads = (head for _, head in each_head(series))
                     series = max(heads, key=lambda head: float(abs(head[-1]).fillna(0)))
-                    title += " of the best head"
+                    title += " (best head)"
                 if (
                     series.dims == ("step",)
                     and series.dtype.kind in "iuf"
                     and series.notnull().any()
                 ):
                     prefix = "" if top in ("metrics", name) else f"{top}: "
-                    yield prefix + title + (label and f" of {label}"), Curve.of(series)
+                    yield prefix + title + (label and f" ({label})"), Curve.of(series)

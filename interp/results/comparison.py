@@ -57,15 +57,20 @@ def compare(results: Iterable[xr.DataTree | str | PathLike[str]]) -> xr.DataTree
         {"run": names, "setting": np.array(differing, str)},
         {"transition": anchor},
     )
+    if len({len(run.drops) for run in runs} - {0}) > 1:  # then one's second drop is not another's
+        for run, step in zip(runs, transitions, strict=True):
+            others = {name: at for name, at in run.events.items() if not name.endswith("loss drop")}
+            run.events = {"largest fall in the loss": step} | others
     events = list(dict.fromkeys(name for run in runs for name in run.events))
     midpoints = [[run.events.get(name, np.nan) for name in events] for run in runs]
     table["midpoint"] = xr.DataArray(midpoints, {"run": names, "event": np.array(events, str)})
     titles = dict.fromkeys(title for run in runs for title in run.curves)
     curves = {title: _padded([run.curves.get(title) for run in runs], names) for title in titles}
+    groups = dict.fromkeys(table["group"].to_numpy().tolist())
     tree = assemble({"runs": {"": table}, "curves": curves})
     tree.attrs = Provenance(
         kind="comparison",
-        name=listing(dict.fromkeys(table["group"].to_numpy().tolist()), most=3),
+        name=" against ".join(groups) if len(groups) == 2 else listing(groups, most=3),
         source="; ".join(each.source for each in made),
         unit=units[0],
         faults=[

@@ -28,19 +28,19 @@ def _timeline(results: xr.DataTree, unit: str) -> Table:
     entries = timeline(results)
     header, note = (
         ["event", "onset", "midpoint", "end"],
-        "The three are 10%, 50% and 90% of a change.",
+        "Onset, midpoint and end are 10%, 50% and 90% of a change.",
     )
     rows = [
         [entry.event.title, *("" if at is None else f"{round(at):,}" for at in entry.event.times)]
         for entry in entries
     ]
-    if drops := {entry.against.name for entry in entries if entry.against}:
+    if any(entry.against for entry in entries):
         several = sum(entry.event.role == "loss" for entry in entries) > 1
         header += ["drop"] * several + ["lead at onset", "lead at midpoint"]
         note += f" A lead is how many {unit}s earlier it is than {'that' if several else 'the'} loss drop"
         note += ", with its interval."
         for row, entry in zip(rows, entries, strict=True):
-            against = entry.against.name.partition(" ")[0] if entry.against and drops else ""
+            against = entry.against.name.partition(" ")[0] if entry.against else ""
             row += [against] * several + [
                 str(entry.onset_lead or ""),
                 str(entry.midpoint_lead or ""),

@@ -50,7 +50,10 @@ def markov(results):
         float(results["induction/induction"][-1].max()),
         results["positions/even_odd"][:, 0, 0],
     )
-    lead = next((finding.values["lead"] for finding in found(results, "even_odd_lead")), np.nan)
+    lead = next(
+        (f.values["onset_lead"]["steps"] for f in found(results, "lead") if f.node == "positions"),
+        np.nan,
+    )
     passed = phases == ["uniform", "unigram", "bigram"] and induction > 0.85
     passed = passed and abs(zigzag[0]) < 0.02 and zigzag[-1] > 0.15 and lead > 0
     return (

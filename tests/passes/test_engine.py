@@ -56,9 +56,9 @@ def test_nothing_new_measures_nothing(analysed):
     assert measured_again(analysed) == []
 
 
-def test_an_append_measures_only_the_end(analysed):
+def test_an_append_measures_only_what_is_new(analysed):
     record(analysed / "run", states(range(150, 160)), resume=True)
-    assert measured_again(analysed) == list(range(128, 160))
+    assert measured_again(analysed) == list(range(150, 160))
     assert len(list((analysed / "out/.cache/overlap").iterdir())) == 3
 
 

@@ -60,3 +60,9 @@ def test_gaps_on_ones_own_model_need_its_bias_and_activation(run, results, tmp_p
         interp.analyze(own, **given, options={"gaps.activation": "relu", "gaps.bias": "b_out"})
     theirs = interp.analyze(own, **given, options={"gaps.activation": "relu", "gaps.bias": "b_in"})
     np.testing.assert_allclose(theirs["gaps/W_in/gap"][-1], results["gaps/in/gap"][-1], atol=1e-6)
+
+
+def test_hidden_progress_is_timed_against_the_first_drop(results):
+    [lead] = found(results, "lead")
+    assert lead.values["name"] == "hidden progress" and lead.values["onset_lead"]["low"] > 0
+    assert f"{round(lead.values['onset_lead']['steps']):,} steps ahead of the" in lead.text

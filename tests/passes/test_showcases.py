@@ -122,6 +122,13 @@ def test_the_markov_run_has_three_phases_an_induction_head_and_a_zigzag(showcase
     assert list(found(results, "induction")[0].values["heads"]) == ["1.0"]
     assert list(found(results, "previous_token")[0].values["heads"]) == ["0.0"]
     assert found(results, "even_odd")[0].values["head"] == "0.0"
+    [lead] = [each.values for each in found(results, "lead") if each.node == "positions"]
+    second, pattern = (
+        found(results, "loss")[0].values["drops"][1],
+        found(results, "even_odd")[0].values,
+    )
+    assert lead["against"] == "second loss drop"
+    assert lead["onset_lead"]["steps"] == second["onset"] - pattern["onset"]
     assert results["positions/profile"].attrs["kind"] == "scores"
 
 

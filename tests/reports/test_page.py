@@ -3,6 +3,7 @@ import pytest
 
 import interp
 from interp.recipes.catalog import SHOWCASES
+from tests.reports.layout import layout_faults
 
 VIEWS = """() => Object.fromEntries([...document.querySelectorAll('figure.view:not([hidden])')].map(
     (f) => [f.dataset.key, f.querySelector('.plot').data.map((t) => [t.x, t.y, t.z].map(String)).join()]))"""
@@ -25,6 +26,7 @@ def in_plot(page, key, expression):
 @pytest.mark.parametrize("name", SHOWCASES)
 def test_the_slider_drives_every_view_and_every_cursor(showcase, open_page, name):
     page = open_page(showcase(name) / "out/report.html")
+    assert layout_faults(page) == []
     views, cursors = page.evaluate(VIEWS), page.evaluate(CURSORS)
     slide(page, 0)
     assert page.inner_text("#step") == "step 0"
@@ -82,8 +84,51 @@ def test_the_axis_switch_and_zoom_reach_every_curve(showcase, open_page):
     assert page.inner_text("#step") == "step 700"
 
 
-def test_figures_show_the_step_that_is_asked_for(showcase):
-    results = interp.open_results(showcase("markov") / "out")
-    figure = interp.plots.figures(results, step=45)["positions/0.0/profile"]
-    assert figure.layout.title.text == "Profile of head 0.0 at step 40"
-    np.testing.assert_array_equal(figure.data[0].y, results["positions/profile"].sel(step=40)[0, 0])
+@pytest.mark.parametrize("name", ["cyclic", "markov"])
+def test_no_label_is_clipped_or_overlapped_in_a_narrow_window(showcase, open_page, name):
+    assert layout_faults(open_page(showcase(name) / "out/report.html", width=800)) == []
+
+
+def click_in(page, key, across, down):
+    area = page.locator(f'figure[data-key="{key}"] .nsewdrag')
+    area.evaluate("(area) => area.scrollIntoView({block: 'center'})")
+    box = area.bounding_box()
+    page.mouse.click(box["x"] + box["width"] * across, box["y"] + box["height"] * down, delay=80)
+    page.wait_for_selector("#detail:not([hidden])")
+    settle(page)
+
+
+def test_a_click_on_a_neuron_opens_it_and_the_address_keeps_the_view(showcase, open_page):
+    path = showcase("cyclic") / "out/report.html"
+    page, node = open_page(path), interp.open_results(path.parent)["dft/out"]
+    page.get_by_role("button", name="out", exact=True).click()
+    settle(page)
+    rows = in_plot(page, "dft/out/weights", "plot.data[0].y")
+    click_in(page, "dft/out/weights", 0.5, 1 - 2.5 / len(rows))  # the third row from the bottom
+    assert page.input_value("#detail select") == rows[2]
+    assert f"ends on frequency {int(node['dominant'][-1, int(rows[2])])}," in page.inner_text(
+        ".facts"
+    )
+    shown = "[...plot.data[0].y]"
+    np.testing.assert_array_equal(
+        in_plot(page, "detail/dft/out/Purity", shown), node["purity"][:, int(rows[2])]
+    )
+
+    page.select_option("#detail select", rows[5])
+    page.wait_for_url(f"**open={rows[5]}")
+    again = open_page(path, "#" + page.url.partition("#")[2])
+    np.testing.assert_array_equal(
+        in_plot(again, "detail/dft/out/Norm", shown), node["norm"][:, int(rows[5])]
+    )
+    assert again.is_visible('figure[data-key="dft/out/weights"]')
+    again.keyboard.press("Escape")
+    assert not again.is_visible("#detail")
+
+
+def test_a_click_on_a_head_opens_it(showcase, open_page):
+    page = open_page(showcase("markov") / "out/report.html")
+    click_in(page, "induction/attention/1.0", 0.2, 0.8)
+    scores = interp.open_results(showcase("markov") / "out")["induction/induction"][:, 1, 0]
+    np.testing.assert_array_equal(
+        in_plot(page, "detail/heads/Scores", "[...plot.data[0].y]"), scores
+    )

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-import xarray as xr
+from scipy.signal import lfilter
 
 from interp.results.findings.training import loss_drops
 from interp.results.nodes import Curve
-from interp.results.thinning import envelope
-from interp.results.transitions import changes, largest_change
+from interp.results.thinning import envelope, extremes
+from interp.results.transitions import changes, largest_change, plateaus
 
 STEPS = np.arange(0, 4001, 10)
 
@@ -18,7 +18,7 @@ def sigmoid(midpoint, width, steps=STEPS):
 @pytest.mark.parametrize("steps", [STEPS, np.unique(np.geomspace(1, 4000, 300).astype(int))])
 def test_a_planted_change_has_its_onset_midpoint_and_end(steps):
     (change,) = changes(Curve(steps, 2 + 3 * sigmoid(1000, 400, steps)))
-    assert change == pytest.approx((800, 1000, 1200, 2, 5), rel=0.01)
+    assert change[:5] == pytest.approx((800, 1000, 1200, 2, 5), rel=0.01)
 
 
 def test_a_plateau_parts_two_drops():
@@ -55,6 +55,68 @@ def test_a_change_within_one_interval_is_not_placed_more_finely():
 
 def test_a_fall_that_only_undoes_a_spike_is_no_drop_in_the_loss():
     loss = 1 + 0.4 * (sigmoid(500, 50) - sigmoid(800, 50)) - sigmoid(2500, 200)
-    metrics = xr.Dataset({"train_loss": ("step", loss)}, {"step": STEPS})
-    _, (drop,) = loss_drops(xr.DataTree.from_dict({"metrics": metrics}))
+    (drop,) = loss_drops(Curve(STEPS, loss))
     assert drop.midpoint == pytest.approx(2500, abs=10)
+
+
+def autoregressive(rng, count, correlation):
+    shocks = rng.normal(size=count + 100) * np.sqrt(1 - correlation**2)
+    return lfilter([1], [1, -correlation], shocks)[100:]
+
+
+NOISES = [
+    lambda rng, n: rng.normal(size=n),
+    lambda rng, n: autoregressive(rng, n, 0.9),
+    lambda rng, n: autoregressive(rng, n, 0.9) + 0.3 * rng.normal(size=n),
+    lambda rng, n: autoregressive(rng, n, 0.5),
+    lambda rng, n: rng.standard_t(3, n),
+    lambda rng, n: rng.lognormal(size=n),
+    lambda rng, n: rng.binomial(32, 0.9, n) / 32,
+    lambda rng, n: rng.normal(size=n) * np.geomspace(1, 0.05, n),
+]
+
+
+@pytest.mark.parametrize("noises", [NOISES, NOISES[1:2]], ids=["mixed", "AR(1) at 0.9"])
+def test_at_most_5_percent_of_200_noise_series_get_a_change(noises):
+    false = 0
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        count = int(np.geomspace(20, 3000, 9)[seed % 9])
+        steps = np.arange(count) if seed % 2 else np.geomspace(1, 1e5, count)
+        false += bool(changes(Curve(steps, noises[seed // 2 % len(noises)](rng, count))))
+    print(f"{false} of 200 get a change")
+    assert false <= 10
+
+
+@pytest.mark.parametrize("shape", ["sigmoid", "ramp"])
+@pytest.mark.parametrize("spacing", ["even", "logarithmic"])
+def test_with_noise_at_2_percent_both_ends_are_within_a_fifth_of_the_width(shape, spacing):
+    def step_at(time):
+        return 1e4 * time if spacing == "even" else 10 * 1e3**time
+
+    close = covered = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        time = np.linspace(0, 1, rng.choice([100, 200, 500, 2000]))
+        middle, width, jump = rng.uniform(0.35, 0.65), rng.uniform(0.1, 0.3), rng.choice([-3, 0.5])
+        ramp = np.clip(0.8 * (time - middle) / width + 0.5, 0, 1)
+        clean = ramp if shape == "ramp" else sigmoid(middle, width, time)
+        (change,) = changes(Curve(step_at(time), jump * (clean + rng.normal(0, 0.02, len(time)))))
+        onset, end = step_at(middle - width / 2), step_at(middle + width / 2)
+        close += max(abs(change.onset - onset), abs(change.end - end)) <= 0.2 * (end - onset)
+        covered += change.onset_interval[0] <= onset <= change.onset_interval[1]
+    print(f"{close} of 100 are close, and {covered} onsets lie in their interval")
+    assert close >= 98 and covered >= 95
+
+
+def test_plateaus_lie_between_the_changes():
+    found = plateaus(Curve(STEPS, 1 - 0.7 * sigmoid(500, 200) - 0.3 * sigmoid(2500, 400)))
+    assert [each.level for each in found] == pytest.approx([1, 0.3, 0], abs=0.01)
+    assert found[1][:2] == pytest.approx((600, 2300), abs=10)
+
+
+def test_thinning_many_lines_keeps_each_ones_spike():
+    values = np.zeros((10_000, 2))
+    values[777, 0], values[9001, 1], values[50, 1] = 4, -2, np.nan
+    rows = extremes(values, 64)
+    assert len(rows) <= 64 and 777 in rows[:, 0] and 9001 in rows[:, 1]

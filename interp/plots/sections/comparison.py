@@ -87,12 +87,12 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
 
 
 def _ranked(results: xr.DataTree) -> dict[str, xr.Dataset]:
-    """Those that most runs have come first, and of those the losses and the passes' measures."""
+    """Those that most runs have come first, and of those the test metrics and the passes' measures."""
     curves = labelled(results, "curves") if "curves" in results.children else {}
 
-    def precedence(title: str) -> tuple[int, bool]:
-        central = ":" in title or title.endswith(("loss", "accuracy", "margin"))
-        return -_runs_with(curves[title]), not central
+    def precedence(title: str) -> tuple[int, bool, bool]:
+        central = (":" in title and not title.startswith("weights")) or title == "margin"
+        return -_runs_with(curves[title]), not title.startswith("test_"), not central
 
     return {title: curves[title] for title in sorted(curves, key=precedence)}
 
@@ -112,7 +112,7 @@ def _overlay(results: xr.DataTree, title: str, table: xr.Dataset, *, aligned: bo
     runs, unit, values = dataset(results, "runs"), results.attrs["unit"], table["value"].to_numpy()
     steps = table["step"].to_numpy() - (runs["transition"].to_numpy()[:, None] if aligned else 0)
     scale = drawing.y_scale("loss" in title and drawing.spans_decades(values[np.isfinite(values)]))
-    name = title.rpartition(": ")[2].partition(" of ")[0][:24]
+    name = title.rpartition(": ")[2].partition(" (")[0][:24]
     if aligned:
         figure = drawing.view_figure(f"{unit}s after the transition", name, **scale)
         figure.update_xaxes(zeroline=True, zerolinecolor=style.FAINT)

@@ -108,3 +108,12 @@ def goal_of(table: xr.Dataset) -> str:
     """What a table of runs counts as success: `90% test accuracy`."""
     name, target = table.attrs["metric"].replace("_", " "), table.attrs["target"]
     return f"a {name} of {target:g}" if name.endswith("loss") else f"{percent(target)} {name}"
+
+
+def number(value: float) -> str:
+    """Three significant digits, without an exponent for thousands.
+
+    >>> number(1234.5), number(0.012345)
+    ('1,230', '0.0123')
+    """
+    return f"{float(f'{value:.3g}'):,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"

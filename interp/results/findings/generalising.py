@@ -35,7 +35,9 @@ def generalising(results: xr.DataTree) -> Iterator[Finding]:
     if not len(test.steps):
         return
     rise, final = largest_change(test, +1), _level(test)
-    if rise and rise.size > _CLOSED and rise.after > _level(train) - _CLOSED:
+    # Where both accuracies just rise together to some ceiling, the loss already tells the story.
+    enough = _level(train) - _CLOSED if memorised else 1 - _CLOSED
+    if rise and rise.size > _CLOSED and rise.after > enough:
         yield _generalises(results, test, rise, memorised)
     elif memorised and final < _level(train) - _CLOSED:
         text = (

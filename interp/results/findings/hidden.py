@@ -50,7 +50,7 @@ def movement_findings(results: xr.DataTree, path: str, node: xr.Dataset) -> Iter
             f"random labels ({other:.2g}). {verdict}"
         )
         values = {"step": end, "movement": moved, "control": other, "ratio": moved / other}
-        beyond = node["movement"].sel(step=usable) - np.interp(usable, *control[1])
+        beyond = node["movement"].sel(step=usable) / np.interp(usable, *control[1])
         yield Finding(
             path,
             "hidden_progress",
@@ -70,12 +70,14 @@ def movement_findings(results: xr.DataTree, path: str, node: xr.Dataset) -> Iter
                 "hidden_progress",
                 text,
                 {"step": end, "movement": inside, "others": outside},
-                _onset(node["support_movement"] - node["other_movement"]),
+                _onset(node["support_movement"] / node["other_movement"]),
             )
 
 
-def _onset(beyond_control: xr.DataArray) -> list[Event]:
-    rise = largest_change(Curve.of(beyond_control), +1)
+def _onset(times_control: xr.DataArray) -> list[Event]:
+    """The drift feeds on itself, so it is timed by the logarithm of its ratio to the control."""
+    steps, ratio = Curve.of(times_control.where(times_control > 0))
+    rise = largest_change(Curve(steps, np.log(ratio)), +1)
     return mechanism("hidden progress", rise, stated=True, drop=0)
 
 

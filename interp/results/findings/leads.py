@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from interp.names import counted
 from interp.results.findings.base import Event, Finding
 from interp.results.transitions import Change, Interval
 
@@ -69,9 +70,9 @@ def with_leads(findings: Sequence[Finding], unit: str) -> Iterator[Finding]:
             entry = _timed(finding.node, event, drops)
             if event.stated and entry.against and entry.onset_lead and entry.midpoint_lead:
                 text = (
-                    f"Against the {entry.against.name}, the {event.name} "
-                    f"{_verdict(entry.onset_lead, unit)} at onset, and "
-                    f"{_verdict(entry.midpoint_lead, unit)} at midpoint."
+                    f"At onset, the {event.name} is "
+                    f"{_verdict(entry.onset_lead, unit, f'the {entry.against.name}')}; "
+                    f"at midpoint, {_verdict(entry.midpoint_lead, unit, 'it')}."
                 )
                 yield Finding(finding.node, "lead", text, entry.to_dict())
 
@@ -93,10 +94,10 @@ def _timed(node: str, event: Event, drops: Iterable[Event]) -> Entry:
     )
 
 
-def _verdict(lead: Lead, unit: str) -> str:
+def _verdict(lead: Lead, unit: str, drop: str) -> str:
     steps, low, high = map(round, lead)
     if low > 0:
-        return f"leads by {steps:,} {unit}s ({low:,} to {high:,})"
+        return f"{counted(steps, unit)} ahead of {drop} (interval {low:,} to {high:,})"
     if high < 0:
-        return f"lags by {-steps:,} {unit}s ({-high:,} to {-low:,})"
-    return f"neither clearly leads nor lags (a lead of {low:,} to {high:,} {unit}s)"
+        return f"{counted(-steps, unit)} behind {drop} (interval {-high:,} to {-low:,})"
+    return f"about level with {drop} (a lead of {low:,} to {high:,})"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.names import counted, unescape
-from interp.results.findings.base import Event, Finding, at_step, between, joined, timing
+from interp.results.findings.base import Event, Finding, at_step, between, joined, number, timing
 from interp.results.findings.generalising import generalising
 from interp.results.findings.leads import drop_name
 from interp.results.nodes import CONTROL, Curve, dataset, metric
@@ -53,7 +53,8 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
     if curve and (drops := loss_drops(curve)):
         spoken = name.replace("_", " ") if name in (*_STANDARD, "loss") else f"`{unescape(name)}`"
         falls = (
-            f"from {drop.before:.3g} to {drop.after:.3g}{between(results, drop)}" for drop in drops
+            f"from {number(drop.before)} to {number(drop.after)}{between(results, drop)}"
+            for drop in drops
         )
         values = {
             "drops": [
@@ -83,8 +84,8 @@ def _other_metrics(results: xr.DataTree, loss: str) -> Iterator[Finding]:
 
     chosen = {name: moving[name] for name in sorted(moving, key=precedence)[:_MOST_TIMED]}
     parts = [
-        f"`{name}` {'rises' if change.size > 0 else 'falls'} from {change.before:.3g} to "
-        f"{change.after:.3g}{between(results, change)}"
+        f"`{name}` {'rises' if change.size > 0 else 'falls'} from {number(change.before)} to "
+        f"{number(change.after)}{between(results, change)}"
         for name, change in list(chosen.items())[:_MOST_STATED]
     ]
     if chosen:

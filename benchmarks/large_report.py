@@ -1,0 +1,98 @@
+"""The report of 10,000 checkpoints of 2,000 neurons: its size, and how quickly it opens and follows.
+
+The history is three matrices on C13 whose neurons drift from noise to waves, with one spike in the
+loss. It takes 3 GB of disk and about 8 GB of memory. The baseline is a page of plotly.js alone, which
+no report can open faster than.
+"""
+
+import math
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from playwright.sync_api import Page, sync_playwright
+from plotly.offline import get_plotlyjs
+
+import interp
+
+CHECKPOINTS, NEURONS, ORDER, SPIKE = 10_000, 2_000, 13, 7_777
+# From a slider's event until every panel on screen has been redrawn and painted.
+FOLLOW = """async (frame) => {
+  const slider = document.getElementById("slider"), began = performance.now();
+  slider.value = frame;
+  slider.dispatchEvent(new Event("input"));
+  while (document.body.dataset.state === "drawing") await new Promise((go) => setTimeout(go));
+  await new Promise((go) => requestAnimationFrame(() => setTimeout(go)));
+  return performance.now() - began;
+}"""
+
+
+def record(folder: Path) -> None:
+    generator = torch.Generator().manual_seed(0)
+    frequency = torch.randint(1, ORDER // 2 + 1, (NEURONS, 1), generator=generator)
+    left, right = 2 * math.pi * torch.rand(2, NEURONS, 1, generator=generator)
+    angle = 2 * math.pi * frequency * torch.arange(ORDER) / ORDER
+    waves = torch.stack([(angle + phase).cos() for phase in (left, right, left + right)])
+    noise = torch.randn(waves.shape, generator=generator)
+    with interp.Recorder(folder) as recorder:
+        for step in range(CHECKPOINTS):
+            done = 1 / (1 + math.exp((5000 - step) / 800))
+            noise = 0.999 * noise + 0.045 * torch.randn(waves.shape, generator=generator)
+            weights = dict(zip(("left", "right", "out"), done * waves + 0.3 * noise, strict=True))
+            recorder.record(
+                step, weights, {"train_loss": 9.0 if step == SPIKE else 2.6 - 2.5 * done}
+            )
+
+
+def seconds_until(page: Page, path: Path, condition: str) -> float:
+    began = time.perf_counter()
+    page.goto(path.as_uri(), wait_until="commit")
+    page.wait_for_function(condition, polling=10)
+    return time.perf_counter() - began
+
+
+def main(folder: Path) -> None:
+    record(folder / "run")
+    results = interp.analyze(folder / "run", group=f"C{ORDER}")
+    began = time.perf_counter()
+    report = interp.write_report(results, folder / "report.html")
+    print(f"written in {time.perf_counter() - began:.1f} s; {report.stat().st_size / 1e6:.1f} MB")
+    del results
+    (bare := folder / "bare.html").write_text(f"<script>{get_plotlyjs()}</script>", "utf-8")
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        usable, floor = [], []
+        for _ in range(3):
+            for times, path, condition in (
+                (floor, bare, "() => window.Plotly"),
+                (usable, report, "() => /usable|ready/.test(document.body?.dataset.state)"),
+            ):
+                page = browser.new_page(viewport={"width": 1440, "height": 900})
+                times.append(seconds_until(page, path, condition))
+                page.close()
+        ours, alone = statistics.median(usable), statistics.median(floor)
+        print(f"usable in {ours:.2f} s, {ours / alone:.1f} times plotly.js alone ({alone:.2f} s)")
+
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        seconds_until(page, report, "() => document.body?.dataset.state === 'ready'")
+        drawn = page.locator('[data-key="loss"] .plot').evaluate("(plot) => plot.data[0].x")
+        assert SPIKE in drawn, "the spike was lost"
+        medians = {}
+        for view in page.locator("main figure.view:not([hidden])").all():
+            view.evaluate("(figure) => figure.scrollIntoView({block: 'center'})")
+            page.wait_for_selector("body[data-state=ready]")
+            delays = [page.evaluate(FOLLOW, frame) for frame in range(5, 250, 16)]
+            medians[view.get_attribute("data-key")] = statistics.median(delays), max(delays)
+        for key, (median, most) in medians.items():
+            print(
+                f"the slider, with {key} on screen: median {median:.0f} ms, at most {most:.0f} ms"
+            )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

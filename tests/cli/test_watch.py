@@ -1,0 +1,131 @@
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+
+import interp
+from interp.cli import watching
+from interp.passes.spectra import Dft
+from interp.reports.live import write_live_report
+from tests.helpers import optimal_cyclic_network, randn, record
+
+
+def state(step):
+    return {"w": randn(4, 5, seed=step)}
+
+
+@pytest.fixture
+def between_polls(monkeypatch):
+    """Runs one action in place of each wait, and then presses Ctrl-C."""
+
+    def script(*actions):
+        left = list(actions)
+
+        def sleep(seconds):
+            if not left:
+                raise KeyboardInterrupt
+            left.pop(0)()
+
+        clock = SimpleNamespace(sleep=sleep, monotonic=time.monotonic, strftime=time.strftime)
+        monkeypatch.setattr(watching, "time", clock)
+
+    return script
+
+
+def test_it_waits_for_a_job_measures_only_what_is_new_and_ends_with_it(
+    cli, tmp_path, between_polls, monkeypatch
+):
+    measured, measure, seen = [], Dft.measure, []
+    monkeypatch.setattr(
+        Dft, "measure", lambda self, block: measured.append(block.steps) or measure(self, block)
+    )
+    recorder = SimpleNamespace()
+
+    def add(steps):
+        for step in steps:
+            recorder.it.record(step, state(step), {"train_loss": 1.0})
+        recorder.it.flush()
+
+    between_polls(
+        lambda: setattr(recorder, "it", interp.Recorder(tmp_path / "job")),
+        lambda: add(range(10)),
+        lambda: seen.append(Path("reports/job/report.html").read_text()),
+        lambda: add(range(10, 13)),
+        lambda: (add([13]), recorder.it.close()),
+        pytest.fail,
+    )
+    code, out, err = cli("analyze", tmp_path / "job", "--group", "C5", "--watch")
+    assert code == 0 and "job: 14 checkpoints" in out and "waiting:" in err
+    assert measured == [list(range(10)), [10, 11, 12], [13]]
+    assert "10 checkpoints · steps 0 to 9 · still being watched" in seen[0]
+    assert "still being watched" not in Path("reports/job/report.html").read_text()
+
+
+def test_it_outlasts_a_half_written_file_and_stops_on_ctrl_c(cli, tmp_path, between_polls):
+    folder = tmp_path / "mine"
+    folder.mkdir()
+
+    def save(step):
+        torch.save(state(step), folder / f"step_{step}.pt")
+
+    save(0), save(10)
+    whole = (folder / "step_10.pt").read_bytes()
+    between_polls(lambda: (folder / "step_20.pt").write_bytes(whole[:300]), lambda: save(20))
+    code, out, _ = cli("analyze", folder, "--watch")
+    assert code == 0 and "mine: 3 checkpoints" in out
+    between_polls(pytest.fail)
+    assert cli("analyze", folder, "--watch", "--pass", "dtf").code == 2
+
+
+def test_an_open_page_reloads_when_the_report_is_rewritten(tmp_path, open_page):
+    def results(count):
+        return interp.analyze(
+            record(tmp_path / str(count), {s: state(s) for s in range(count)}), passes=[]
+        )
+
+    write_live_report(results(2), tmp_path / "report.html")
+    page = open_page(tmp_path / "report.html")
+    interp.write_report(results(3), tmp_path / "report.html")
+    page.wait_for_selector("#step:text-is('step 2')", timeout=20_000)
+
+
+def test_incremental_results_equal_fresh_ones_in_all_four_cases(tmp_path):
+    source, facts = tmp_path / "mine", {"activation": "quadratic"}
+    source.mkdir()
+
+    def save(step, seed, frequencies=slice(None)):
+        ideal = {name: w.float() for name, w in optimal_cyclic_network(7).items()}
+        weights = {name: 0.02 * randn(24, 7, seed=seed + at) for at, name in enumerate(ideal)}
+        for name in ideal:
+            weights[name][frequencies] += ideal[name][frequencies] * step / 70
+        torch.save(weights, source / f"step_{step}.pt")
+
+    def agreed():
+        incremental, fresh = (
+            interp.analyze(source, group="C7", anatomy=facts, out=out)
+            for out in (tmp_path / "out", None)
+        )
+        assert incremental.attrs == fresh.attrs
+        for node in fresh.descendants:
+            xr.testing.assert_allclose(
+                incremental[node.path].to_dataset(), node.to_dataset(), rtol=1e-6, atol=1e-9
+            )
+        return np.flatnonzero(incremental["progress/key"]).tolist()
+
+    for step in range(66):
+        save(step, 3 * step)
+    assert agreed() == [1, 2, 3]
+    save(66, 500), save(67, 510)  # an append
+    assert agreed() == [1, 2, 3]
+    save(30, 600)  # a replaced file
+    assert agreed() == [1, 2, 3]
+    for step in range(65, 68):  # a rollback
+        (source / f"step_{step}.pt").unlink()
+    save(65, 700)
+    assert agreed() == [1, 2, 3]
+    save(66, 800, slice(8, 16))  # other key irreps
+    assert agreed() == [2]

@@ -1,0 +1,27 @@
+"""What an eye would catch in a page: clipped or overlapping labels, empty panels, sideways scroll."""
+
+_FAULTS = """() => {
+  const faults = document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : [];
+  for (const plot of document.querySelectorAll(".js-plotly-plot")) {
+    if (!plot.offsetParent) continue;
+    const [key, frame] = [plot.closest("figure").dataset.key, plot.getBoundingClientRect()];
+    if (!plot.querySelector(".js-line, .point, .hm image")) faults.push(`${key} is empty`);
+    const labels = [...plot.querySelectorAll("text")]
+      .filter((text) => text.textContent.trim() && getComputedStyle(text).display !== "none")
+      .map((text) => [text.textContent, text.getBoundingClientRect(), /rotate\\((-?[346]|-?45)/.test(text.getAttribute("transform"))]);
+    labels.forEach(([words, a, slanted], at) => {
+      if (a.left < frame.left - 1 || a.right > frame.right + 1 || a.top < frame.top - 1 || a.bottom > frame.bottom + 2)
+        faults.push(`${key} clips ${words}`);
+      for (const [other, b] of slanted ? [] : labels.slice(at + 1)) {
+        const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
+        if (across > 2 && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3)
+          faults.push(`${key}: ${words} overlaps ${other}`);
+      }
+    });
+  }
+  return faults;
+}"""
+
+
+def layout_faults(page):
+    return page.evaluate(_FAULTS)
