@@ -19,9 +19,26 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 
 SHORT = {
-    "cyclic": {"task.group": "C11", "model.width": 60, "train.steps": 400},
-    "symmetric": {"task.group": "S3", "model.width": 30, "train.steps": 400},
-    "parity": {"task.bits": 15, "model.width": 50, "train.steps": 2000, "task.test_size": 1024},
+    "cyclic": {
+        "task.group": "C11",
+        "model.width": 60,
+        "train.steps": 400,
+        "record.schedule": "log:30",
+    },
+    "symmetric": {
+        "task.group": "S3",
+        "model.width": 30,
+        "train.steps": 400,
+        "record.schedule": "log:30",
+    },
+    "parity": {
+        "task.bits": 15,
+        "model.width": 50,
+        "train.steps": 1500,
+        "task.test_size": 1024,
+        "train.batch_size": 256,
+        "train.weight_decay": 0.02,
+    },
     "markov": {"train.steps": 700, "record.schedule": 20, "task.test_size": 256},
 }
 
@@ -103,7 +120,7 @@ def open_page(browser):
     """Opens a report. The test fails on any console error or network request."""
     faults, pages = [], []
 
-    def open_(path, address="", width=1440):
+    def open_(path, address="", width=1440, whole=True):
         page = browser.new_page(viewport={"width": width, "height": 900})
         page.on(
             "console", lambda line: line.type in ("error", "warning") and faults.append(line.text)
@@ -112,7 +129,8 @@ def open_page(browser):
         local = ("file:", "data:", "blob:")
         page.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
         page.goto(path.as_uri() + address)
-        page.wait_for_selector("body[data-state=ready]")
+        usable = "" if whole else ", [data-state=usable]"
+        page.wait_for_selector(f"body:is([data-state=ready]{usable})")
         pages.append(page)
         return page
 

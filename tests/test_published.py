@@ -27,7 +27,9 @@ def test_he_et_al_with_one_flag(cli, real, open_page, tmp_path):
         first_step(metrics["test_accuracy"], 0.95),
     ) == (2200, 10400)
     assert (
-        open_page(tmp_path / "cwd/reports/he-mod23-relu/report.html").inner_text("#step")
+        open_page(tmp_path / "cwd/reports/he-mod23-relu/report.html", whole=False).inner_text(
+            "#step"
+        )
         == "epoch 50,000"
     )
     assert json.loads(cli("check", real / "he-mod23-relu", "--json").out)["faults"] == []

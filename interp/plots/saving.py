@@ -123,7 +123,7 @@ def _points(figure: go.Figure, trace: Any, meta: Mapping[str, Any]) -> pd.DataFr
     if "members" in meta:
         columns["member"] = np.repeat(meta["members"], meta["stride"])[: len(y)]
     columns |= {across: _column(range(len(y)) if trace.x is None else trace.x), up: y}
-    return pd.DataFrame(columns).dropna(subset=[across, up]).convert_dtypes(convert_floating=False)
+    return pd.DataFrame(columns).dropna(subset=[across, up])
 
 
 def _column(values: Any) -> Any:

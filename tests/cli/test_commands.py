@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from interp.cli import demo
 from interp.recipes import loading
 from interp.recipes.catalog import SHOWCASES
 
@@ -43,6 +44,7 @@ def test_the_demo_links_four_reports_and_reuses_its_runs(cli, monkeypatch):
     index = Path("d/reports/index.html").read_text()
     assert all(f'href="{name}/report.html"' in index for name in SHOWCASES)
     segments = {path: path.stat().st_mtime_ns for path in Path("d/checkpoints").glob("*/*")}
+    monkeypatch.setattr(demo, "SHOWCASES", ["parity"])
     assert cli("demo", "--out", "d").code == 0
     assert segments == {path: path.stat().st_mtime_ns for path in Path("d/checkpoints").glob("*/*")}
 

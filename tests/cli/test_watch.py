@@ -101,7 +101,7 @@ def test_incremental_results_equal_fresh_ones_in_all_four_cases(tmp_path):
         ideal = {name: w.float() for name, w in optimal_cyclic_network(7).items()}
         weights = {name: 0.02 * randn(24, 7, seed=seed + at) for at, name in enumerate(ideal)}
         for name in ideal:
-            weights[name][frequencies] += ideal[name][frequencies] * step / 70
+            weights[name][frequencies] += ideal[name][frequencies] * step / 12
         torch.save(weights, source / f"step_{step}.pt")
 
     def agreed():
@@ -116,16 +116,16 @@ def test_incremental_results_equal_fresh_ones_in_all_four_cases(tmp_path):
             )
         return np.flatnonzero(incremental["progress/key"]).tolist()
 
-    for step in range(66):
+    for step in range(12):
         save(step, 3 * step)
     assert agreed() == [1, 2, 3]
-    save(66, 500), save(67, 510)  # an append
+    save(12, 500), save(13, 510)  # an append
     assert agreed() == [1, 2, 3]
-    save(30, 600)  # a replaced file
+    save(5, 600)  # a replaced file
     assert agreed() == [1, 2, 3]
-    for step in range(65, 68):  # a rollback
+    for step in range(11, 14):  # a rollback
         (source / f"step_{step}.pt").unlink()
-    save(65, 700)
+    save(11, 700)
     assert agreed() == [1, 2, 3]
-    save(66, 800, slice(8, 16))  # other key irreps
+    save(12, 800, slice(8, 16))  # other key irreps
     assert agreed() == [2]

@@ -67,7 +67,9 @@ def test_a_csv_has_every_point_to_the_last_digit(long_run, tmp_path):
 
 
 def test_a_spike_in_one_neuron_survives_in_the_page(long_run, open_page, tmp_path):
-    page = open_page(interp.write_report(long_run, tmp_path / "r.html"), "#in=dft/w&open=2")
+    page = open_page(
+        interp.write_report(long_run, tmp_path / "r.html"), "#in=dft/w&open=2", whole=False
+    )
     plot = page.locator('figure[data-key="detail/dft/w/Norm"] .plot')
     x, y = plot.evaluate("(plot) => [[...plot.data[0].x], [...plot.data[0].y]]")
     assert len(x) <= 256 and (x[np.argmax(y)], max(y)) == (1234, long_run["dft/w/norm"].max())

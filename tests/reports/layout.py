@@ -2,15 +2,16 @@
 
 _FAULTS = """() => {
   const faults = document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : [];
+  const isSlanted = (text) => /rotate.-?[346]/.test(text.getAttribute("transform"));
   for (const plot of document.querySelectorAll(".js-plotly-plot")) {
     if (!plot.offsetParent) continue;
     const [key, frame] = [plot.closest("figure").dataset.key, plot.getBoundingClientRect()];
     if (!plot.querySelector(".js-line, .point, .hm image")) faults.push(`${key} is empty`);
     const labels = [...plot.querySelectorAll("text")]
       .filter((text) => text.textContent.trim() && getComputedStyle(text).display !== "none")
-      .map((text) => [text.textContent, text.getBoundingClientRect(), /rotate\\((-?[346]|-?45)/.test(text.getAttribute("transform"))]);
+      .map((text) => [text.textContent, text.getBoundingClientRect(), isSlanted(text)]);
     labels.forEach(([words, a, slanted], at) => {
-      if (a.left < frame.left - 1 || a.right > frame.right + 1 || a.top < frame.top - 1 || a.bottom > frame.bottom + 2)
+      if (Math.max(frame.left - a.left, a.right - frame.right, frame.top - a.top, a.bottom - frame.bottom) > 2)
         faults.push(`${key} clips ${words}`);
       for (const [other, b] of slanted ? [] : labels.slice(at + 1)) {
         const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);

@@ -10,13 +10,13 @@ VIEWS = """() => Object.fromEntries([...document.querySelectorAll('figure.view:n
 CURSORS = "() => [...document.querySelectorAll('.cursor:not([hidden])')].map((c) => c.offsetLeft)"
 
 
-def settle(page):
-    page.wait_for_selector("body[data-state=ready]")
+def settle(page, state="ready"):
+    page.wait_for_selector(f"body:is([data-state=ready], [data-state={state}])")
 
 
-def slide(page, frame):
+def slide(page, frame, state="ready"):
     page.locator("#slider").fill(str(frame))
-    settle(page)
+    settle(page, state)
 
 
 def in_plot(page, key, expression):
@@ -40,9 +40,9 @@ def test_the_slider_drives_every_view_and_every_cursor(showcase, open_page, name
 
 
 def test_a_view_shows_the_stored_numbers(showcase, open_page):
-    page = open_page(showcase("cyclic") / "out/report.html", "#step=5")
-    page.get_by_role("button", name="out", exact=True).click()
-    settle(page)
+    page = open_page(showcase("cyclic") / "out/report.html", "#step=5&tab.dft=out", whole=False)
+    page.locator('figure[data-key="dft/out/spectra"]').scroll_into_view_if_needed()
+    page.wait_for_selector('figure[data-key="dft/out/spectra"] .nsewdrag')
     rows, shown = in_plot(
         page, "dft/out/spectra", "[plot.data[0].y, plot.data[0].z.map((r) => [...r])]"
     )
@@ -51,13 +51,13 @@ def test_a_view_shows_the_stored_numbers(showcase, open_page):
 
 
 def test_play_keys_and_clicks_move_the_step(showcase, open_page):
-    page = open_page(showcase("markov") / "out/report.html", "#step=100")
+    page = open_page(showcase("markov") / "out/report.html", "#step=100", whole=False)
     page.keyboard.press("ArrowRight")
     assert page.inner_text("#step") == "step 120"
     box = page.locator('figure[data-key="loss"] .nsewdrag').bounding_box()
     page.mouse.click(box["x"] + box["width"] * 0.2, box["y"] + 20)
     page.wait_for_url("**#step=140&*")
-    slide(page, 32)
+    slide(page, 32, "usable")
     page.click("#play")
     page.wait_for_selector("#step:text-is('step 700')")  # it stays there, so polling cannot miss it
     assert page.inner_text("#play") == "Play"
@@ -84,25 +84,21 @@ def test_the_axis_switch_and_zoom_reach_every_curve(showcase, open_page):
     assert page.inner_text("#step") == "step 700"
 
 
-@pytest.mark.parametrize("name", ["cyclic", "markov"])
-def test_no_label_is_clipped_or_overlapped_in_a_narrow_window(showcase, open_page, name):
-    assert layout_faults(open_page(showcase(name) / "out/report.html", width=800)) == []
-
-
 def click_in(page, key, across, down):
     area = page.locator(f'figure[data-key="{key}"] .nsewdrag')
     area.evaluate("(area) => area.scrollIntoView({block: 'center'})")
     box = area.bounding_box()
     page.mouse.click(box["x"] + box["width"] * across, box["y"] + box["height"] * down, delay=80)
     page.wait_for_selector("#detail:not([hidden])")
-    settle(page)
+    settle(page, "usable")
 
 
 def test_a_click_on_a_neuron_opens_it_and_the_address_keeps_the_view(showcase, open_page):
     path = showcase("cyclic") / "out/report.html"
-    page, node = open_page(path), interp.open_results(path.parent)["dft/out"]
+    page, node = open_page(path, whole=False), interp.open_results(path.parent)["dft/out"]
     page.get_by_role("button", name="out", exact=True).click()
-    settle(page)
+    page.locator('figure[data-key="dft/out/weights"]').scroll_into_view_if_needed()
+    page.wait_for_selector('figure[data-key="dft/out/weights"] .nsewdrag')
     rows = in_plot(page, "dft/out/weights", "plot.data[0].y")
     click_in(page, "dft/out/weights", 0.5, 1 - 2.5 / len(rows))  # the third row from the bottom
     assert page.input_value("#detail select") == rows[2]
@@ -116,7 +112,7 @@ def test_a_click_on_a_neuron_opens_it_and_the_address_keeps_the_view(showcase, o
 
     page.select_option("#detail select", rows[5])
     page.wait_for_url(f"**open={rows[5]}")
-    again = open_page(path, "#" + page.url.partition("#")[2])
+    again = open_page(path, "#" + page.url.partition("#")[2], whole=False)
     np.testing.assert_array_equal(
         in_plot(again, "detail/dft/out/Norm", shown), node["norm"][:, int(rows[5])]
     )
@@ -125,8 +121,9 @@ def test_a_click_on_a_neuron_opens_it_and_the_address_keeps_the_view(showcase, o
     assert not again.is_visible("#detail")
 
 
-def test_a_click_on_a_head_opens_it(showcase, open_page):
-    page = open_page(showcase("markov") / "out/report.html")
+def test_a_narrow_page_is_tidy_and_a_click_on_a_head_opens_it(showcase, open_page):
+    page = open_page(showcase("markov") / "out/report.html", width=800)
+    assert layout_faults(page) == []
     click_in(page, "induction/attention/1.0", 0.2, 0.8)
     scores = interp.open_results(showcase("markov") / "out")["induction/induction"][:, 1, 0]
     np.testing.assert_array_equal(

@@ -22,7 +22,7 @@ class Tokens(interp.Pass):
 
 def hostile(folder, run_name):
     states = {
-        s: {name: randn(6, 5, seed=at) * (1 + s) for at, name in enumerate(NAMES)}
+        s: {name: randn(8, 5, seed=at) * (1 + s) for at, name in enumerate(NAMES)}
         for s in range(20)
     }
     return record(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 import interp
@@ -31,7 +32,8 @@ def table_of(axes, time, fitted=lambda *_: None):
             [0, min(step, BUDGET)],
             {"test_accuracy": [0.5, 0.9]},
         )
-    return outcome_table(outcomes, axes, Goal())
+    table = outcome_table(outcomes, axes, Goal())
+    return table.assign(error=xr.full_like(table["success"].isel(seed=0, drop=True), "", str))
 
 
 def planted(axes, time, seeds=20, **more):

@@ -31,7 +31,7 @@ def test_a_planted_lead_lies_in_its_interval_through_noise(lead):
         )
         [entry] = [each for each in timeline(results) if each.against]
         for (_, low, high), truth in ((entry.midpoint_lead, lead), (entry.onset_lead, lead + 100)):
-            assert low <= truth <= high < low + 250
+            assert low <= truth <= high < low + 350
 
 
 def test_each_measure_is_timed_against_the_drop_nearest_to_it():

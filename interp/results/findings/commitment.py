@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
-from scipy.stats import binomtest
+from scipy.special import bdtrc
 
 from interp.results.findings.base import PLURAL, Finding, at_step, block_axis, joined, percent
 from interp.results.provenance import provenance
@@ -24,7 +24,7 @@ def commitment(results: xr.DataTree, path: str, label: str, node: xr.Dataset) ->
     if "ahead_at_start" in node and not foreign:
         ahead, chance = int(node["ahead_at_start"].sum()), float(node["ahead_chance"])
         values |= {"ahead": ahead / len(steps), "chance": chance}
-        lucky = binomtest(ahead, len(steps), min(chance, 1), "greater").pvalue < 0.01
+        lucky = bdtrc(ahead - 1, len(steps), min(chance, 1)) < 0.01
         text += (
             f"; in {percent(values['ahead'])} it was already the largest at the start "
             f"({'chance' if lucky else 'not clearly above the chance of'} {percent(chance)})"
