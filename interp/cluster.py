@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from interp import extras
 from interp.errors import InputError, reason
 from interp.version import VERSION
 
@@ -18,13 +19,10 @@ _CONNECT_SECONDS = 15
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
     """A client of the scheduler at `address`, or in that scheduler file."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'interp[cluster]'.") from None
+    distributed = extras.require("distributed", "cluster", "--scheduler")
     where = {"scheduler_file" if address.endswith(".json") else "address": address}
     try:
-        client = Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address}: {reason(error)}. "

@@ -1,14 +1,17 @@
 """Users' text files, as editors, spreadsheets and Windows save them."""
 
 import codecs
+import csv
+import io
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from interp import limits
 from interp.errors import InputError, reason
 
+SEPARATORS = ",;\t| "
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -62,3 +65,20 @@ def read_toml(path: Path) -> dict[str, Any]:
         quoted = f", in {line[:60]!r}" if line else ""
         comma = " Write decimals with a point." * bool(re.search(r"= *-?\d+,\d", line))
         raise InputError(f"{path} is not readable TOML: {reason(error)}{quoted}.{comma}") from error
+
+
+class Row(NamedTuple):
+    """A table's row, with the line that it ends on."""
+
+    line: int
+    cells: list[str]
+
+
+def delimited_rows(path: Path, text: str, separator: str) -> list[Row]:
+    """The rows that are not blank, without the space around their cells."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
+    try:
+        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {reason(error)}.") from error
+    return [row for row in rows if any(row.cells)]

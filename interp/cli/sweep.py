@@ -55,4 +55,4 @@ def sweep(
             f"interrupted. The finished runs are kept in {folder}: run the same command to go on."
         ) from None
     conclude(results, folder, as_json)
-    raise typer.Exit(int(results["sweep/success"].isnull().any()))
+    raise typer.Exit(int(results["sweep/last_step"].isnull().any()))

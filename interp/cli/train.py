@@ -43,6 +43,7 @@ def train(
     terminal.table(
         [(name, f"{float(curve[-1]):.4g}") for name, curve in finals.items() if curve.size]
     )
+    terminal.bullets((f"Note: {note}" for note in loaded.task.notes), "*", "dim")
     terminal.say(f"Next: {terminal.command('analyze', history.path)}")
 
 

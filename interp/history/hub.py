@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from interp import extras
 from interp.errors import InputError, InterpError, listing, reason
 from interp.history.base import History, Steps
 from interp.history.foreign.discovery import discover
@@ -36,13 +37,8 @@ class HubHistory(History):
             raise InputError(
                 f"{source} is not a repository. Write it like hf:EleutherAI/pythia-70m."
             )
-        try:
-            from huggingface_hub import HfApi
-        except ImportError:
-            raise InputError(
-                "hf: sources need huggingface_hub: run `pip install '.[lens]'` in interp's folder."
-            ) from None
-        self._api = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
+        hub = extras.require("huggingface_hub", "lens", "an hf: source")
+        self._api = hub.HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
         with self._asking("its branches"):
             branches = {
                 ref.name: ref.target_commit

@@ -53,6 +53,8 @@ class Activations(NamedTuple):
     """`[sequence, layer, head, query, key]`, after the softmax."""
     offset_scores: Tensor | None = None
     """`[layer, head, offset]`: what a relative position table adds to the attention scores."""
+    readout_attention: Tensor | None = None
+    """`[example, layer, head, key]`: that of the one query that is read out. Key i is input i."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ class Data:
     """`[sequence, symbol]`: the true distribution of the token after the last."""
     is_grid: bool = False
     """Whether example a·|G| + b is the pair (a, b), for every pair."""
+
+    @property
+    def held_out(self) -> Tensor:
+        """The rows that were not trained on; all, if there are none or that is not known."""
+        rows, mask = torch.arange(len(self.inputs)), self.train_mask
+        return rows if mask is None or mask.all() else rows[~mask]
 
 
 @dataclass(frozen=True)
@@ -134,11 +142,20 @@ class Anatomy:
     group: Group | None = None
     group_weights: Mapping[str, Weights] = field(default_factory=dict)
     """By label: weights that are, per neuron, a function of a group element."""
-    bit_weights: Mapping[str, Weights] = field(default_factory=dict)
-    """By label: weights that are, per neuron, a vector over the input bits."""
+    input_weights: Mapping[str, Weights] = field(default_factory=dict)
+    """By label: weights that are, per neuron, a vector over the input's coordinates."""
     units: Mapping[str, Unit] | None = field(default=None, repr=False)
-    """For those labels of `bit_weights` whose neurons have this form. None if it is not known."""
+    """For those labels of `input_weights` whose neurons have this form. None if it is not known."""
     support: tuple[int, ...] | None = None
+    """The inputs that decide the label."""
+    plain_parity: bool = True
+    """False if the task is known to be other than their parity, on uniform signs."""
+    direction: Tensor | None = field(default=None, repr=False)
+    """A unit vector over the inputs, along which the target varies."""
+    link: Callable[[Tensor], Tensor] | None = field(default=None, repr=False)
+    """The target, as a function of the standardised input along `direction`."""
+    columns: tuple[str, ...] = ()
+    """The inputs' names, where they come from a table."""
     homogeneous: Homogeneous | None = None
     forward: Callable[[State, Tensor], Activations] | None = field(default=None, repr=False)
     """Runs one checkpoint's state dict on some inputs."""
@@ -165,7 +182,7 @@ class Anatomy:
 
     def describe(self) -> dict[str, Any]:
         """The parts that can be written down, for manifests and results."""
-        weights = {**self.group_weights, **self.bit_weights}
+        weights = {**self.group_weights, **self.input_weights}
         parts = {
             "group": self.group and self.group.name,
             "weights": {label: view.formula for label, view in weights.items()},

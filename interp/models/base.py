@@ -23,6 +23,11 @@ class Sizes(NamedTuple):
     support: tuple[int, ...] = ()
     """Some architectures are built for the parity's degree. None may look at which bits these are."""
 
+    @property
+    def logits(self) -> int:
+        """For a model that answers two classes, or a real target, with one number."""
+        return self.classes if self.classes > 2 else 1
+
 
 class Model(nn.Module, ABC):
     """A network that states its own anatomy. `forward` gives the logits."""

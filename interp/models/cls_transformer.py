@@ -6,8 +6,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from interp.models.anatomy import Activations, Anatomy
-from interp.models.base import Model, ModelConfig, Sizes, blank, uniform
+from interp.models.anatomy import Activations, Anatomy, Circuits, Heads, State
+from interp.models.base import Model, ModelConfig, Sizes, blank, normal, uniform
 
 
 class ClsTransformerConfig(ModelConfig):
@@ -17,46 +17,59 @@ class ClsTransformerConfig(ModelConfig):
     heads: int = Field(16, ge=1, le=10_000)
     d_head: int = Field(4, ge=1, le=100_000)
     d_mlp: int = Field(64, ge=1, le=1_000_000)
+    init_std: float | None = Field(None, gt=0)
+    """Gaussian weights of this size, in place of Xavier's uniform ones."""
 
     def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
         return ClsTransformer(self, sizes, generator)
 
 
 class ClsTransformer(Model):
-    """No norms and no dropout. Only the CLS token queries, and it has no position."""
+    """No norms and no dropout. Only the CLS token queries, and it is the last key."""
 
     def __init__(
         self, config: ClsTransformerConfig, sizes: Sizes, generator: torch.Generator
     ) -> None:
         super().__init__()
 
-        def xavier(*shape: int) -> nn.Parameter:
+        def drawn(*shape: int) -> nn.Parameter:
+            if config.init_std:
+                return normal(generator, *shape, std=config.init_std)
             return uniform(generator, *shape, bound=(6 / sum(shape[-2:])) ** 0.5)
 
         model, heads, inner = config.d_model, config.heads, config.d_head
-        self.W_E = xavier(3, model)  # −1, +1, CLS
-        self.W_pos = xavier(sizes.features, model)
-        self.W_Q, self.W_K, self.W_V = (xavier(heads, model, inner) for _ in "QKV")
-        self.W_O = xavier(heads, inner, model)
+        self.W_E = drawn(3, model)  # −1, +1, CLS
+        self.W_pos = drawn(sizes.features, model)
+        self.W_Q, self.W_K, self.W_V = (drawn(heads, model, inner) for _ in "QKV")
+        self.W_O = drawn(heads, inner, model)
         self.W_mlp_in, self.b_mlp_in = (
-            xavier(model, config.d_mlp),
+            drawn(model, config.d_mlp),
             nn.Parameter(blank(config.d_mlp)),
         )
-        self.W_mlp_out, self.b_mlp_out = xavier(config.d_mlp, model), nn.Parameter(blank(model))
-        self.W_U = xavier(model, 1)
+        self.W_mlp_out, self.b_mlp_out = drawn(config.d_mlp, model), nn.Parameter(blank(model))
+        self.W_U = drawn(model, 1)
 
     def trace(self, inputs: Tensor) -> Activations:
         # Position i holds mean[i] + xᵢ·swing, so keys and values are computed once, not per example.
         minus, plus, cls = self.W_E
-        mean = torch.cat([cls[None], self.W_pos + (plus + minus) / 2])
-        swing, signs = (plus - minus) / 2, nn.functional.pad(inputs, (1, 0))[:, None]
+        mean = torch.cat([self.W_pos + (plus + minus) / 2, cls[None]])
+        swing, signs = (plus - minus) / 2, nn.functional.pad(inputs, (0, 1))[:, None]
         query = torch.einsum("hmi,hi->hm", self.W_K, cls @ self.W_Q) / self.W_Q.shape[-1] ** 0.5
         attention = torch.addcmul(query @ mean.T, signs, (query @ swing)[:, None]).softmax(-1)
         mixed = torch.einsum("bhp,hpi->bhi", attention, mean @ self.W_V)
         mixed = mixed + (attention @ signs.mT) * (swing @ self.W_V)
         stream = cls + mixed.flatten(1) @ self.W_O.flatten(0, 1)
         hidden = nn.functional.gelu(stream @ self.W_mlp_in + self.b_mlp_in)
-        return Activations((stream + hidden @ self.W_mlp_out + self.b_mlp_out) @ self.W_U, hidden)
+        logits = (stream + hidden @ self.W_mlp_out + self.b_mlp_out) @ self.W_U
+        return Activations(logits, hidden, readout_attention=attention[:, None])
 
     def anatomy(self) -> Anatomy:
-        return Anatomy(forward=self.run, outputs=frozenset({"logits", "hidden"}))
+        return Anatomy(
+            forward=self.run,
+            outputs=frozenset({"logits", "hidden", "readout_attention"}),
+            heads=Heads(len(self.W_Q), (("W_O", 0),), _circuits),
+        )
+
+
+def _circuits(state: State) -> Circuits:
+    return Circuits(state["W_E"], state["W_U"], *(state[f"W_{part}"][None] for part in "QKVO"))

@@ -16,7 +16,7 @@ Width = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class MLPConfig(ModelConfig):
-    inputs: ClassVar[str] = "bits"
+    inputs: ClassVar[str] = "vectors"
 
     width: Width
     deeper: list[Width] = Field(default_factory=list, max_length=64)
@@ -35,11 +35,13 @@ class MLPConfig(ModelConfig):
             raise InputError(
                 f"model.sparsity = {self.sparsity} is more than the {sizes.features} inputs."
             )
+        if sizes.logits > 1 and not self.readout:
+            raise InputError(f"model.readout = false gives one logit, for {sizes.classes} classes.")
         return MLP(self, sizes, generator)
 
 
 class MLP(Model):
-    """The one logit's sign is the answer. `hidden` is the first layer."""
+    """For two classes, the one logit's sign is the answer. `hidden` is the first layer."""
 
     stackable = True
 
@@ -62,8 +64,8 @@ class MLP(Model):
         self.W_mid = nn.ParameterList(drawn(m, n, fan_in=m) for m, n in pairwise(widths))
         self.b_mid = nn.ParameterList(drawn(n, fan_in=m) for m, n in pairwise(widths))
         if config.readout:
-            self.W_out = drawn(widths[-1], 1, fan_in=widths[-1])
-            self.b_out = drawn(1, fan_in=widths[-1])
+            self.W_out = drawn(widths[-1], sizes.logits, fan_in=widths[-1])
+            self.b_out = drawn(sizes.logits, fan_in=widths[-1])
 
     def trace(self, inputs: Tensor) -> Activations:
         last = first = self.activation(nn.functional.linear(inputs, self.W_in, self.b_in))
@@ -80,7 +82,7 @@ class MLP(Model):
     def anatomy(self) -> Anatomy:
         readouts = [(name, 0) for name in self.neuron_axes() if not name.endswith("_in")]
         return Anatomy(
-            bit_weights={"in": Weights.stored("W_in", *readouts)},
+            input_weights={"in": Weights.stored("W_in", *readouts)},
             units={"in": Unit("b_in", self.activation)},
             forward=self.run,
             outputs=frozenset({"logits", "hidden"}),

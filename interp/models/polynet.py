@@ -60,7 +60,7 @@ class PolyNet(Model):
 
     def anatomy(self) -> Anatomy:
         return Anatomy(
-            bit_weights={"in": Weights.stored("W_in")},
+            input_weights={"in": Weights.stored("W_in")},
             units={},
             forward=self.run,
             outputs=frozenset({"logits", "hidden"}),

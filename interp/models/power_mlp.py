@@ -42,7 +42,7 @@ class PowerMLP(Model):
     def anatomy(self) -> Anatomy:
         first = Weights.stored("W_in", ("W_out", 0))
         return Anatomy(
-            bit_weights={"in": first},
+            input_weights={"in": first},
             units={"in": Unit(None, lambda z: z.pow(self.power))},
             homogeneous=Homogeneous(self.power + 1, (first, Weights.stored("W_out")), self.power),
             forward=self.run,

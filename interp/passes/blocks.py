@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import torch
@@ -25,6 +25,7 @@ class Block(Mapping[str, Tensor]):
         """The checkpoint just before these, for a pass that `looks_back`. None at the start."""
         self._tensors = tensors
         self._reader = reader
+        self._shared: dict[Hashable, Tensor] = {}
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._tensors:
@@ -82,6 +83,12 @@ class Block(Mapping[str, Tensor]):
         return Block(
             self.steps[-1:], {name: rows[-1:] for name, rows in self.items()}, self._reader
         )
+
+    def _once(self, key: Hashable, compute: Callable[[], Tensor]) -> Tensor:
+        """What several of our passes need of the same block."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
 
     def _finite_rows(self, name: str) -> Tensor:
         values = self[name].reshape(len(self.steps), self[name][0].numel())

@@ -27,6 +27,14 @@ PASSES = {
     ),
     "circuits": Entry("circuits:Circuits", "copying, composition, and the loss with heads ablated"),
     "positions": Entry("positions:Positions", "each head's profile over offsets, and its zigzag"),
+    "relevance": Entry(
+        "relevance:Relevance", "the attention on the inputs that matter; capacity norms"
+    ),
+    "features": Entry(
+        "features:Features", "a hidden layer's alignment with the labels and its start"
+    ),
+    "columns": Entry("columns:Columns", "the columns of a table that the winning neurons read"),
+    "spikes": Entry("spikes:Spikes", "any matrix's singular values against the edge of noise"),
     "weights": Entry(
         "weights:Weights", "any model's norms, movement, singular values and trajectory"
     ),

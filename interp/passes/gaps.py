@@ -32,7 +32,9 @@ class Gaps(Pass):
     def lacks(self, anatomy: Anatomy) -> str | None:
         if not anatomy.support:
             return "a parity's bits (--support 0,4,7)"
-        if not anatomy.bit_weights or anatomy.units == {}:
+        if not anatomy.plain_parity:
+            return "a parity of uniform bits"
+        if not anatomy.input_weights or anatomy.units == {}:
             return "a layer of neurons on the input bits"
         if not self._units(anatomy):
             return "the neurons' form (--set gaps.activation=relu --set gaps.bias=NAME or none)"
@@ -40,11 +42,11 @@ class Gaps(Pass):
 
     def tensors(self, anatomy: Anatomy) -> Iterable[str]:
         for label, unit in self._units(anatomy).items():
-            yield from anatomy.bit_weights[label].tensors
+            yield from anatomy.input_weights[label].tensors
             yield from [unit.bias] if unit.bias else []
 
     def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
-        views, largest = checkpoints.anatomy.bit_weights, {}
+        views, largest = checkpoints.anatomy.input_weights, {}
         for label, unit in self._units(checkpoints.anatomy).items():
             norm = checkpoints.last.weights(views[label])[0].norm(dim=-1)
             if unit.bias and checkpoints.last[unit.bias].shape[1:] != norm.shape:
@@ -76,7 +78,7 @@ class Gaps(Pass):
             nodes[label].coords["followed"] = neurons
             if history.steps[0] == 0 and history.dated:
                 start = checkpoints.at(0)
-                width = start.weights(checkpoints.anatomy.bit_weights[label]).shape[1]
+                width = start.weights(checkpoints.anatomy.input_weights[label]).shape[1]
                 if width <= _WIDEST_SURVEYED:
                     # Gaps start small, so this one survey gets all the samples that are cheap.
                     samples = max(self.samples, min(1 << 18, (1 << 23) // width))
@@ -89,13 +91,13 @@ class Gaps(Pass):
             return anatomy.units or {}
         function = activation(self.activation, len(anatomy.support or ()))
         unit = Unit(None if self.bias == "none" else self.bias, function)
-        return dict.fromkeys(anatomy.bit_weights, unit)
+        return dict.fromkeys(anatomy.input_weights, unit)
 
     def _gaps(
         self, block: Block, label: str, neurons: list[int] | slice, samples: int
     ) -> FourierGap:
         anatomy = block.anatomy
-        unit, weights = self._units(anatomy)[label], block.weights(anatomy.bit_weights[label])
+        unit, weights = self._units(anatomy)[label], block.weights(anatomy.input_weights[label])
         bias = block[unit.bias][:, neurons] if unit.bias else None
         support = anatomy.support or ()
         return fourier_gap(weights[:, neurons], support, bias, unit.activation, samples=samples)

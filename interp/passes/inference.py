@@ -1,6 +1,8 @@
 """The anatomy of a history: from its recipe, from the user's hints, and from its tensors' shapes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -23,11 +25,19 @@ def infer_anatomy(
     """Hints go before the recipe. `wants_bits` looks for an input layer even without a support."""
     hints, anatomy = hints or Hints(), Anatomy(key="")
     if history.recipe is not None:
-        recipe = parse_recipe(history.recipe)
-        anatomy = anatomy_of(recipe, *build(recipe))
+        anatomy = _from_recipe(history.recipe)
     anatomy = _with_weights(anatomy, history, hints, wants_bits or bool(hints.support))
     anatomy = with_model(anatomy, history, hints, learned_shapes(history))
     return anatomy if anatomy.key is None else replace(anatomy, key=_key(anatomy, history, hints))
+
+
+def _from_recipe(stored: Mapping[str, Any]) -> Anatomy:
+    """A run whose table or group file has gone can still be analysed by its weights."""
+    try:
+        recipe = parse_recipe(stored)
+        return anatomy_of(recipe, *build(recipe))
+    except InputError as error:
+        return Anatomy(key="", notes=(f"The model cannot be run on its task: {error}",))
 
 
 def learned_shapes(history: History) -> dict[str, Shape]:
@@ -53,9 +63,11 @@ def _with_weights(anatomy: Anatomy, history: History, hints: Hints, wants_bits: 
             views = axes.group_views(given or _over_elements(history, group), group)
         anatomy, given = replace(anatomy, group=group, group_weights=views), []
     support = hints.support or anatomy.support
-    if (given and (wants_bits or anatomy.bit_weights)) or (wants_bits and not anatomy.bit_weights):
+    if (given and (wants_bits or anatomy.input_weights)) or (
+        wants_bits and not anatomy.input_weights
+    ):
         views = axes.bit_views(given, learned_shapes(history), support or ())
-        anatomy, given = replace(anatomy, bit_weights=views, units=None), []
+        anatomy, given = replace(anatomy, input_weights=views, units=None), []
     if given:
         raise InputError(
             "--weights needs --group, --support or --pass lottery, to say what they are weights over."
@@ -83,7 +95,7 @@ def _over_elements(history: History, group: Group) -> list[tuple[None, Expressio
 def _key(anatomy: Anatomy, history: History, hints: Hints) -> str | None:
     views = {
         label: view.key or view.formula
-        for label, view in {**anatomy.group_weights, **anatomy.bit_weights}.items()
+        for label, view in {**anatomy.group_weights, **anatomy.input_weights}.items()
     }
     data = vars(anatomy.data) if anatomy.own_data else None
     group = anatomy.group and anatomy.group.fingerprint

@@ -30,7 +30,9 @@ class Lottery(Pass):
     """How much accuracy the winners alone may lose."""
 
     def lacks(self, anatomy: Anatomy) -> str | None:
-        if anatomy.bit_weights:
+        if anatomy.columns or anatomy.direction is not None:
+            return "a task on bits"
+        if anatomy.input_weights:
             return None
         if anatomy.support:
             return "a layer of neurons on the input bits"
@@ -39,10 +41,10 @@ class Lottery(Pass):
     def tensors(self, anatomy: Anatomy) -> Iterable[str] | None:
         if anatomy.forward:
             return None
-        return [name for view in anatomy.bit_weights.values() for name in view.tensors]
+        return [name for view in anatomy.input_weights.values() for name in view.tensors]
 
     def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
-        views, given = checkpoints.anatomy.bit_weights, checkpoints.anatomy.support
+        views, given = checkpoints.anatomy.input_weights, checkpoints.anatomy.support
         first = checkpoints.at(checkpoints.history.steps[0])
         last = checkpoints.last
         prepared = {}
@@ -54,7 +56,7 @@ class Lottery(Pass):
 
     def measure(self, block: Block) -> Measured:
         measured: dict[tuple[str, str], Any] = {}
-        for label, view in block.anatomy.bit_weights.items():
+        for label, view in block.anatomy.input_weights.items():
             weights, prepared = block.weights(view), self.prepared[label]
             measured[label, "norm"] = ("neuron", weights.norm(dim=-1))
             measured[label, "bit_power"] = ("bit", weights.square().sum(-2))
@@ -72,7 +74,7 @@ class Lottery(Pass):
 
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
         first_step = checkpoints.history.steps[0]
-        for label, view in checkpoints.anatomy.bit_weights.items():
+        for label, view in checkpoints.anatomy.input_weights.items():
             node, support = nodes[label], self.prepared[label]["support"]
             final = checkpoints.last.weights(view)[0]
             winners = find_winners(checkpoints, view, support, self.tolerance)
@@ -116,7 +118,7 @@ def _escape_steps(node: xr.Dataset) -> NDArray[np.float64]:
 
 
 def _samples(checkpoints: Checkpoints, label: str) -> xr.DataArray:
-    view, steps = checkpoints.anatomy.bit_weights[label], frame_steps(checkpoints.steps)
+    view, steps = checkpoints.anatomy.input_weights[label], frame_steps(checkpoints.steps)
     final = checkpoints.last.weights(view)[0]
     count = min(_SAMPLE_NEURONS, len(final), max(1, 4096 // final.shape[-1]))
     largest = final.norm(dim=-1).topk(count).indices

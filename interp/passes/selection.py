@@ -21,6 +21,7 @@ _RESERVED = (
     "curves",
     "sweep",
     "scaling",
+    "scores",
     "rewind",
     "timeline",
 )

@@ -1,4 +1,4 @@
-"""`--data`: a user's inputs, labels and training mask."""
+"""A user's arrays: the inputs, labels and training mask of `--data`, and single vectors."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -25,11 +25,7 @@ def load_data(given: Any) -> Data:
     """From a file or a mapping with `inputs`, and perhaps `labels` and `train_mask`."""
     source = "data"
     if isinstance(given, str | PathLike):
-        source, path = str(given), Path(given).expanduser()
-        require_file(path)
-        if path.suffix.lower() not in SUFFIXES:
-            raise InputError(f"--data {path} must be a .npz, .pt, .safetensors or .h5 file.")
-        given = read_file(path)
+        source, given = str(given), _read(given, "--data")
     if (
         isinstance(given, tuple | list)
         and len(given) <= len(_KEYS)
@@ -69,6 +65,28 @@ def load_data(given: Any) -> Data:
         labels,
         None if mask is None else mask.bool(),
     )
+
+
+def load_vector(given: Path | list[float], option: str) -> Tensor:
+    """From a list, or a file that holds one array."""
+    value: Any = _read(given, option) if isinstance(given, Path) else given
+    if isinstance(value, Mapping):
+        if len(value) != 1:
+            raise InputError(f"{option}: {given} must hold one array, and has {listing(value)}.")
+        [value] = value.values()
+    vector = _tensor(value, option).squeeze().double()
+    if vector.ndim != 1 or not (vector.isfinite().all() and vector.any()):
+        raise InputError(
+            f"{option} must be one vector, finite and not zero; its shape is {list(vector.shape)}."
+        )
+    return vector
+
+
+def _read(file: str | PathLike[str], option: str) -> Any:
+    require_file(path := Path(file).expanduser())
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{option} {path} must be a .npz, .pt, .safetensors or .h5 file.")
+    return read_file(path)
 
 
 def _tensor(value: Any, what: str) -> Tensor:

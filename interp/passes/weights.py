@@ -13,17 +13,18 @@ from interp.passes import trajectory
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
 from interp.passes.inference import learned_shapes
-from interp.probes.matrices import effective_rank, singular_values
+from interp.passes.matrices import LARGEST_SIDE, matrix_sides, spectrum_of
+from interp.probes.matrices import effective_rank
 
 
 class Weights(Pass):
     name = "weights"
-    version = 1
+    version = 2
     looks_back = True
 
     top: int = Field(8, ge=1, le=1000)
     """How many singular values of each matrix to keep."""
-    largest_side: int = Field(2048, ge=0)
+    largest_side: int = Field(LARGEST_SIDE, ge=0)
     """A matrix whose shorter side is longer gets no singular values: they cost its cube."""
 
     # Kept out of `prepared`, where the cache would hash a whole model; its fingerprint stands in.
@@ -34,12 +35,10 @@ class Weights(Pass):
         shapes, start = learned_shapes(history), history.steps[0]
         first = checkpoints.at(start)
         self._first = {name: first[name] for name in shapes}
-        sides = {
-            name: min(_as_matrix(first[name]).shape[1:]) for name in shapes if shapes[name][1:]
-        }
+        sides = {name: min(both) for name, both in matrix_sides(history).items()}
         return {
             "first": history.fingerprints([start]),
-            "matrices": [name for name, side in sides.items() if 1 < side <= self.largest_side],
+            "matrices": [name for name, side in sides.items() if side <= self.largest_side],
             "too_large": [name for name, side in sides.items() if side > self.largest_side],
         }
 
@@ -51,9 +50,7 @@ class Weights(Pass):
         measured: dict[str, Any] = {"sketch": ("bucket", sketch.values)}
         for key, square in zip(("norm", "movement", "speed"), squares, strict=True):
             measured |= {key: ("tensor", square.sqrt()), f"total_{key}": square.sum(-1).sqrt()}
-        if spectra := [
-            singular_values(_as_matrix(block[name])) for name in self.prepared["matrices"]
-        ]:
+        if spectra := [spectrum_of(block, name) for name in self.prepared["matrices"]]:
             tops = [
                 torch.nn.functional.pad(v, (0, self.top), value=torch.nan)[:, : self.top]
                 for v in spectra
@@ -78,10 +75,10 @@ class Weights(Pass):
             node["explained"] = ("component", explained)
             node.coords["component"] = np.arange(1, len(explained) + 1)
         if matrices := self.prepared["matrices"]:
-            node.coords["matrix"] = matrices
+            node.coords["matrix"], sides = matrices, matrix_sides(checkpoints.history)
             node["full_rank"] = (
                 "matrix",
-                [min(_as_matrix(self._first[name]).shape[1:]) for name in matrices],
+                [min(sides[name]) for name in matrices],
             )
         exact = sum(np.prod(shape) for shape in shapes.values()) <= trajectory.SKETCH
         nodes[""] = node.assign_attrs(
@@ -110,8 +107,3 @@ class Weights(Pass):
 
 def _square_sum(rows: Tensor) -> Tensor:
     return rows.square().sum(1)
-
-
-def _as_matrix(values: Tensor) -> Tensor:
-    """`[step, row, column]`. A convolution, or a stack of heads, is unfolded along its first axis."""
-    return values.flatten(2) if values.ndim > 3 else values

@@ -38,8 +38,7 @@ def find_winners(
     if not (anatomy.forward and data and data.labels is not None):
         return _from_weights(weights, support, _logged_accuracy(checkpoints))
 
-    held_out = data.train_mask is not None and not data.train_mask.all()
-    rows = ~data.train_mask if held_out and data.train_mask is not None else slice(None)
+    rows = data.held_out
     inputs, labels = data.inputs[rows].to(weights), data.labels[rows].to(weights.device)
     state, forward = last.state_dict(last.steps[0]), anatomy.forward
 
@@ -54,7 +53,7 @@ def find_winners(
 
     @cache
     def accuracy_of(count: int) -> float:
-        return float(accuracy(logits_of(_masked(state, readout, rank < count)), labels))
+        return float(accuracy(logits_of(only_neurons(state, readout, rank < count)), labels))
 
     count = fewest_keeping(accuracy_of, len(rank), tolerance)
     counts = {*np.geomspace(1, len(rank), _COUNTS).round().astype(int).tolist(), max(count, 1)}
@@ -62,7 +61,8 @@ def find_winners(
     return Winners(rank < count, "ablation", whole, curve.get(count, math.nan), curve)
 
 
-def _masked(state: State, readout: tuple[str, int], kept: Tensor) -> dict[str, Tensor]:
+def only_neurons(state: State, readout: tuple[str, int], kept: Tensor) -> dict[str, Tensor]:
+    """`state` with the output of all other neurons set to zero."""
     name, axis = readout
     return {**state, name: (state[name].movedim(axis, -1) * kept).movedim(-1, axis)}
 
@@ -79,7 +79,7 @@ def _ablates(
     name = view.tensors[0]
     places = torch.arange(state[name].numel(), device=state[name].device).reshape(state[name].shape)
     rows = view.compute({name: places[None]})[0]
-    masked = _masked(state, readout, torch.arange(len(rows), device=rows.device) % 2 == 1)
+    masked = only_neurons(state, readout, torch.arange(len(rows), device=rows.device) % 2 == 1)
     changed = state[name].flatten().index_fill(0, rows[::2].flatten(), 1.0).reshape(places.shape)
     return torch.allclose(logits_of(masked), logits_of(masked | {name: changed}), atol=1e-5)
 

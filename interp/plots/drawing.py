@@ -72,14 +72,14 @@ def add_curve(
     """A line over the steps; a marker if it has only a few points."""
     curve = series if isinstance(series, Curve) else Curve.of(series)
     steps, values = curve if WHOLE.get() else envelope(curve)
+    mode = "lines" if len(steps) > 12 else "lines+markers"
     figure.add_scatter(
         x=steps.tolist(),
         y=values if WHOLE.get() else values.astype(np.float32),
         meta={"name": name},
         name=style.label(name),
         line=dict(line),
-        mode="lines" if len(steps) > 12 else "lines+markers",
-        **{"yhoverformat": ".4~g", "showlegend": True, **trace},
+        **{"mode": mode, "yhoverformat": ".4~g", "showlegend": True, **trace},
     )
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import xarray as xr
 
+from interp import extras
 from interp.atomic import write_bytes
 from interp.errors import InputError, RunError, reason
 from interp.plots.catalog import figures
@@ -53,11 +54,7 @@ def save_all(results: xr.DataTree, folder: Path) -> int:
 
 
 def _save_pictures(pictures: Mapping[Path, go.Figure]) -> None:
-    try:
-        import kaleido
-        from kaleido.errors import ChromeNotFoundError
-    except ImportError:
-        raise InputError("saving pictures needs Kaleido: pip install 'interp[svg]'.") from None
+    kaleido = extras.require("kaleido", "svg", "saving pictures")
 
     async def draw() -> list[bytes]:
         async with kaleido.Kaleido(mathjax=False) as browser:
@@ -76,7 +73,7 @@ def _save_pictures(pictures: Mapping[Path, go.Figure]) -> None:
     try:
         with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs a loop
             drawn = thread.submit(lambda: asyncio.run(draw())).result()
-    except ChromeNotFoundError:
+    except kaleido.errors.ChromeNotFoundError:
         raise InputError(
             "saving pictures needs Chrome or Chromium. `plotly_get_chrome` installs it."
         ) from None

@@ -62,6 +62,14 @@ def series_line(index: int) -> dict[str, Any]:
     return {"color": SERIES[colour], "dash": ("solid", "dash", "dashdot")[lap % 3], "width": 2}
 
 
+def baseline_line(name: str) -> dict[str, Any]:
+    """Each baseline has one colour, in a run's report and in a sweep's."""
+    colour = {"frozen": ORANGE, "features": PINK, "tangent": SKY, "kernel": VERMILION}.get(
+        name, BROWN
+    )
+    return {"color": colour, "dash": "dash", "width": 1.5}
+
+
 def ramp(count: int) -> list[str]:
     """Colours for ordered levels, from light to dark: a stretch of viridis."""
     shades = sample_colorscale(

@@ -5,6 +5,7 @@ input alone and returns tensors, in float32 or better.
 """
 
 from interp.probes.circuits import composition_score, copying_score, in_context_score, token_losses
+from interp.probes.features import input_use, kernel_alignment
 from interp.probes.gaps import FourierGap, fourier_gap
 from interp.probes.grid import (
     activation_spectrum,
@@ -22,10 +23,12 @@ from interp.probes.heads import (
     induction_score,
     previous_token_score,
 )
+from interp.probes.links import hermite_coefficients, information_exponent
 from interp.probes.lottery import escape_index, init_hits, movement, recover_support, relevant_share
 from interp.probes.margin import normalized_margin, optimal_margin, optimal_parity_margin
 from interp.probes.matrices import effective_rank, singular_values
 from interp.probes.positions import EvenOdd, attention_profile, even_odd
+from interp.probes.relevance import CapacityNorms, capacity_norms, relevant_attention
 from interp.probes.spectra import (
     Spectrum,
     chance_purity,
@@ -34,15 +37,19 @@ from interp.probes.spectra import (
     irrep_spectrum,
     phase_error,
 )
+from interp.probes.spikes import Spikes, find_spikes, spike_overlap
 from interp.probes.strategies import ngram_strategy, strategy_kl
 
 __all__ = [
+    "CapacityNorms",
     "EvenOdd",
     "FourierGap",
     "HeadScore",
     "Spectrum",
+    "Spikes",
     "activation_spectrum",
     "attention_profile",
+    "capacity_norms",
     "chance_purity",
     "composition_score",
     "copying_score",
@@ -53,13 +60,18 @@ __all__ = [
     "escape_index",
     "even_odd",
     "excluded_loss",
+    "find_spikes",
     "fourier_gap",
     "gini",
     "gradient_symmetricity",
+    "hermite_coefficients",
     "in_context_score",
     "induction_score",
+    "information_exponent",
     "init_hits",
+    "input_use",
     "irrep_spectrum",
+    "kernel_alignment",
     "key_blocks",
     "logit_similarity",
     "logit_spectrum",
@@ -71,9 +83,11 @@ __all__ = [
     "phase_error",
     "previous_token_score",
     "recover_support",
+    "relevant_attention",
     "relevant_share",
     "restricted_loss",
     "singular_values",
+    "spike_overlap",
     "strategy_kl",
     "token_losses",
 ]

@@ -12,7 +12,7 @@ from interp.models.base import Model, Sizes
 from interp.recipes.schema import Recipe
 from interp.tasks.base import Task
 
-_Purpose = Literal["task", "model", "batches", "controls"]
+_Purpose = Literal["task", "model", "batches", "controls", "noise"]
 _CPU = torch.device("cpu")
 
 
@@ -40,11 +40,12 @@ def sizes_of(task: Task) -> Sizes:
 
 def anatomy_of(recipe: Recipe, task: Task, model: Model) -> Anatomy:
     """What the passes may know of a run of `recipe`."""
+    known = task.anatomy()
     return replace(
         model.anatomy(),
-        group=task.group,
+        **known,
         support=task.support,
-        ngram=task.ngram,
-        data=Data(*task.probe, task.train_mask, task.truth, is_grid=task.group is not None),
+        notes=recipe.task.notes,
+        data=Data(*task.probe, task.train_mask, task.truth, is_grid="group" in known),
         key=json.dumps(recipe.settings(), sort_keys=True),
     )

@@ -41,6 +41,9 @@ def read_recipe(path: Path, depth: int = 0) -> dict[str, Any]:
     """A file's nested keys, laid over the seed and the sections of its `base` if it has one."""
     limits.require_shallow(f"the `base` of {path}", depth)
     values = {"name": path.stem, **read_toml(path)}
+    task = values.get("task")
+    if isinstance(task, dict) and (beside := path.parent / str(task.get("file"))).is_file():
+        task["file"] = str(beside)
     if "base" not in values:
         return values
     try:

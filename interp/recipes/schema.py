@@ -16,23 +16,33 @@ from interp.models.minimal import MinimalConfig
 from interp.models.mlp import MLPConfig
 from interp.models.polynet import PolyNetConfig
 from interp.models.power_mlp import PowerMLPConfig
+from interp.models.two_layer import TwoLayerConfig
 from interp.options import Options, validated
 from interp.tasks.base import TaskConfig
 from interp.tasks.group_product import GroupProductConfig
 from interp.tasks.markov import MarkovConfig
 from interp.tasks.parity import ParityConfig
 from interp.tasks.repeats import RepeatsConfig
+from interp.tasks.single_index import SingleIndexConfig
+from interp.tasks.sparse_bits import AnisotropicParityConfig, MixedParityConfig, SparseAndConfig
+from interp.tasks.tables.task import TableConfig
 
 TASKS: dict[str, type[TaskConfig]] = {
     "group": GroupProductConfig,
     "parity": ParityConfig,
     "markov": MarkovConfig,
     "repeats": RepeatsConfig,
+    "and": SparseAndConfig,
+    "mixed-parity": MixedParityConfig,
+    "anisotropic-parity": AnisotropicParityConfig,
+    "single-index": SingleIndexConfig,
+    "table": TableConfig,
 }
 MODELS: dict[str, type[ModelConfig]] = {
     "group-mlp": GroupMLPConfig,
     "lens-transformer": LensTransformerConfig,
     "mlp": MLPConfig,
+    "two-layer": TwoLayerConfig,
     "power-mlp": PowerMLPConfig,
     "polynet": PolyNetConfig,
     "cls-transformer": ClsTransformerConfig,
@@ -46,12 +56,18 @@ class TrainConfig(Options):
 
     steps: int = Field(ge=1, le=10**12)
     lr: float = Field(gt=0, lt=1e30)
-    optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
+    optimizer: Literal["sgd", "adam", "adamw", "spherical", "normalized", "langevin"] = "adamw"
     lr_schedule: Literal["constant", "cosine"] = "constant"
     double_lr_at: list[int] = Field(default_factory=list, max_length=64)
     """Steps at which the learning rate doubles, to keep up with a vanishing gradient."""
     beta2: float = Field(0.999, ge=0, lt=1)
     weight_decay: float = Field(0.0, ge=0, lt=1e30)
+    temperature: float = Field(0.0, ge=0, lt=1e30)
+    """λ in Langevin's noise, √(2λ) dW."""
+    frozen: list[str] = Field(default_factory=list)
+    """Tensors that keep their initial values."""
+    refit: bool = False
+    """Make the last step a ridge regression of the second layer."""
     penalty: float = Field(0.0, ge=0)
     """λ in λ Σᵢ‖ωᵢ‖^ν, for a homogeneous network."""
     loss: Literal["cross_entropy", "hinge", "square"] = "cross_entropy"
@@ -59,6 +75,11 @@ class TrainConfig(Options):
     """0 is the whole training set."""
     batch_seed: int | None = Field(None, ge=0, lt=2**63)
     """Other batches for the same task and initial weights."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every step updates every weight, by a rule that treats each alone."""
+        return self.optimizer in ("sgd", "adam", "adamw") and not (self.frozen or self.refit)
 
 
 class RecordConfig(Options):
@@ -68,6 +89,8 @@ class RecordConfig(Options):
     test_every: int = Field(10, ge=1)
     control: bool = False
     """Train the same initial weights on random labels too, and log how far they move."""
+    baselines: list[Literal["frozen", "tangent", "features", "kernel", "forest"]] = []
+    """Models that learn no features, scored on the same test set."""
 
 
 class _TopLevel(Options):
@@ -135,8 +158,9 @@ def parse_recipe(values: Mapping[str, Any]) -> Recipe:
         validated(TrainConfig, top.train, "train.", keys),
         validated(RecordConfig, top.record, "record.", keys),
     )
-    if recipe.model.inputs != recipe.task.inputs:
-        fitting = [name for name, kind in MODELS.items() if kind.inputs == recipe.task.inputs]
+    gives = {recipe.task.inputs, *(["vectors"] if recipe.task.inputs == "bits" else [])}
+    if recipe.model.inputs not in gives:
+        fitting = [name for name, kind in MODELS.items() if kind.inputs in gives]
         raise InputError(
             f"the {recipe.model.kind} model reads {recipe.model.inputs}, and the "
             f"{recipe.task.kind} task gives {recipe.task.inputs}. Use {' or '.join(fitting)}."
@@ -149,6 +173,8 @@ def parse_recipe(values: Mapping[str, Any]) -> Recipe:
         )
     if recipe.record.control and not recipe.task.with_random_labels():
         raise InputError(f"record.control needs random labels, which {recipe.task.kind} lacks.")
+    if recipe.train.temperature and recipe.train.optimizer != "langevin":
+        raise InputError('train.temperature is for train.optimizer = "langevin".')
     return recipe
 
 

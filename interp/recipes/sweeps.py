@@ -27,12 +27,18 @@ class SweepConfig(Options):
     seeds: Annotated[int, Field(ge=1, le=limits.SWEEP_RUNS)] | list[Seed] = 10
     """How many, counted from the recipe's `seed`; or which."""
     metric: Literal["test_accuracy", "test_loss", "train_accuracy", "train_loss"] = "test_accuracy"
-    target: float = 0.9
+    target: float | None = None
+    """By default 0.9 for an accuracy. Runs that do not `stop` need none, and are only scored."""
     stop: bool = True
     """Whether a run ends when it reaches the target."""
     grid: dict[str, Any] = Field(default_factory=dict)
     variants: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Named sets of keys that change together, as one more axis."""
+
+    @property
+    def goal(self) -> float:
+        """The target, or NaN if there is none."""
+        return self.target if self.target is not None else 0.9 if self.stop else math.nan
 
 
 class Cell(NamedTuple):
@@ -86,9 +92,11 @@ def _expanded(path: Path, values: Mapping[str, Any], overrides: Mapping[str, Any
     if not isinstance(table, dict):
         raise InputError("sweep must be a section.")
     config = validated(SweepConfig, table, "sweep.")
-    if config.metric.endswith("accuracy") and not 0 < config.target <= 1:
-        raise InputError(f"sweep.target = {config.target:g} must be a share, such as 0.9.")
-    if config.metric.endswith("loss") and not table.get("target", -1) >= 0:
+    if config.metric.endswith("accuracy") and (config.goal <= 0 or config.goal > 1):
+        raise InputError(f"sweep.target = {config.goal:g} must be a share, such as 0.9.")
+    if config.metric.endswith("loss") and (
+        config.goal < 0 or (config.stop and config.target is None)
+    ):
         raise InputError(f"sweep.metric = {config.metric!r} needs a sweep.target of 0 or more.")
     axes = dotted(config.grid) | {
         key.removeprefix("sweep.grid."): own[key] for key in own if key.startswith("sweep.grid.")

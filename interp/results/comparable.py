@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.names import unescape
+from interp.results.baselines import without_baselines
 from interp.results.nodes import Curve, each_head
 
 # By node: the variables that sum it up. Any other node gives all its plain curves.
@@ -19,6 +20,8 @@ _HEADLINES = {
     "induction": ("induction", "previous_token", "in_context_score"),
     "circuits": (),
     "positions": ("even_odd",),
+    "relevance": ("share",),
+    "features": ("label_alignment",),
     "weights": ("total_norm", "total_movement"),
     "checkpoints": (),
 }
@@ -29,7 +32,8 @@ def comparable_curves(results: xr.DataTree) -> Iterator[tuple[str, Curve]]:
     for top, branch in results.children.items():
         for node in branch.subtree:
             label = unescape(node.path).removeprefix(f"/{top}").lstrip("/")
-            for name, series in node.data_vars.items():
+            own = without_baselines(node.to_dataset()) if top == "metrics" else node
+            for name, series in own.data_vars.items():
                 if top in _HEADLINES and name not in _HEADLINES[top]:
                     continue
                 title = unescape(str(name))

@@ -27,6 +27,8 @@ _Bounded = tuple[Floats, Floats, Floats]  # an estimate, and the least and most 
 
 def summarized(table: xr.Dataset) -> dict[str, dict[str, xr.Dataset]]:
     """The nodes of a sweep's results."""
+    if np.isnan(table.attrs["target"]):
+        return {"sweep": {"": table}}
     table = with_success_rate(table)
     if table["fitted_at"].notnull().any():
         delayed = table["converged_at"] >= GROKKING_DELAY * table["fitted_at"].where(
@@ -48,6 +50,13 @@ def grid_axes(table: xr.Dataset | xr.DataArray) -> list[str]:
     """The keys that were swept."""
     first = table["success"] if isinstance(table, xr.Dataset) else table
     return [str(axis) for axis in first.dims if axis not in ("seed", "point")]
+
+
+def varied_axes(table: xr.Dataset) -> list[str]:
+    """The keys that have several levels: the amount of data first, then the width."""
+    axes = grid_axes(table)
+    ordered = dict.fromkeys([sample_axis(table), WIDTH, *axes])
+    return [axis for axis in ordered if axis in axes and table.sizes[axis] > 1]
 
 
 def sample_axis(table: xr.Dataset) -> str | None:

@@ -25,6 +25,7 @@ _CORRELATED = 3.7  # how far neighbouring points understate AR(1) noise at 0.9
 _LONG = 150  # from this length on, a series begins to show how far its own noise drifts
 _LEAST_SHARE = 0.08  # of the series' range
 _LEVELS = 24
+_BAND_WIDTHS = 9.0
 _LINGERING = 2.0  # how much slower a plateau is than the changes on both sides
 _MARKS = np.array([0.1, 0.5, 0.9])
 _FRINGE = 0.002  # of a change: what counts as still, or already, on the plateau
@@ -74,7 +75,7 @@ def changes(curve: Curve, *, split: bool = True) -> list[Change]:
     for start, stop in pairwise(_turning_points(smooth, least) if least else []):
         sign, span = np.sign(smooth[stop] - smooth[start]), slice(start, stop + 1)
         swing = _Swing(steps[span], sign * values[span], noise)
-        cuts = _lingering(clock[span], swing.fit, least, swing.band) if split else []
+        cuts = _lingering(clock[span], swing.fit, least, swing.spread) if split else []
         for low, high in pairwise([swing.fit[0], *cuts, swing.fit[-1]]):
             if high > low:
                 change = swing.change(low, high)
@@ -116,9 +117,6 @@ class _Swing:
         # The fit's ends follow single noisy points, so they are set to their plateaus.
         fit: Floats = isotonic_regression(values).x
         self.spread = max(noise, _spread(values - fit), _slow_noise(values))
-        # Noise makes flats in the fit, and correlated noise longer ones. In bands of levels this
-        # wide, simulations seldom take one for a plateau.
-        self.band = 5 * self.spread + 3.5 * (self.spread - noise)
         reach = 3 * self.spread
         low, high = (np.median(fit[np.abs(fit - end) <= reach]) for end in (fit[0], fit[-1]))
         self.fit = fit.clip(low, high) if high > low else fit
@@ -215,9 +213,10 @@ def _turning_points(values: Floats, least: float) -> list[int]:
     return [*turns, len(values) - 1] if turns else []
 
 
-def _lingering(clock: Floats, fit: Floats, least: float, band: float) -> list[float]:
+def _lingering(clock: Floats, fit: Floats, least: float, spread: float) -> list[float]:
     """The levels at which the fit spends much longer than at some level on each side."""
-    bands = min(_LEVELS, (fit[-1] - fit[0]) / band) if band else _LEVELS
+    # Noise makes flats in a monotone fit. Bands this wide do not mistake them for plateaus.
+    bands = min(_LEVELS, (fit[-1] - fit[0]) / (_BAND_WIDTHS * spread)) if spread else _LEVELS
     levels = np.linspace(fit[0], fit[-1], max(int(bands), 1) + 1)
     times = _crossings(clock, fit, levels)
     dwell, cuts = np.diff(times), list[float]()

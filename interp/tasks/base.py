@@ -1,19 +1,18 @@
 """What the trainer and the analysis ask of a task."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from interp.groups import Group
 from interp.options import Options
 
-InputKind = Literal["pairs", "bits", "tokens"]
+InputKind = Literal["pairs", "bits", "vectors", "tokens"]
 
 
 class Batch(NamedTuple):
-    """Inputs with their class labels. A parity of +1 is class 1."""
+    """Inputs with their classes, or with real targets. A parity of +1 is class 1."""
 
     inputs: Tensor
     labels: Tensor
@@ -29,8 +28,9 @@ class Task(ABC):
     """A task whose fixed parts were drawn on the CPU, so that they are alike on every device."""
 
     features: int
-    """The number of group elements, bits or symbols."""
+    """The number of group elements, coordinates or symbols."""
     classes: int
+    """1 for a real target."""
     length: int = 1
     """The number of positions in a sequence."""
 
@@ -45,10 +45,8 @@ class Task(ABC):
     train_mask: Tensor | None = None
     """Which rows of `probe` are training data."""
 
-    group: Group | None = None
     support: tuple[int, ...] | None = None
-    ngram: int | None = None
-    """The order of the counting strategy that is optimal."""
+    """The inputs that decide the label."""
     truth: Tensor | None = None
     """For each sequence of `probe`, the true distribution of the token after its last."""
 
@@ -58,6 +56,14 @@ class Task(ABC):
     @abstractmethod
     def batch(self, size: int | None, generator: torch.Generator) -> Batch:
         """Training data, made on the task's device without waiting for it. None is all of it."""
+
+    def training_set(self) -> Batch:
+        """All of a fixed training set."""
+        return self.batch(None, torch.Generator())
+
+    def anatomy(self) -> dict[str, Any]:
+        """The fields of the `Anatomy` that this task knows, besides its data and its support."""
+        return {}
 
 
 class TaskConfig(Options, ABC):
@@ -70,6 +76,16 @@ class TaskConfig(Options, ABC):
     def is_finite(self) -> bool:
         """Whether there is a fixed training set, so that a full batch has a meaning."""
         return False
+
+    @property
+    def shared_test(self) -> float:
+        """The share of one seed's test rows that another's has too: 0 unless both split one table."""
+        return 0.0
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the user's data was read."""
+        return ()
 
     def with_random_labels(self) -> Self | None:
         """The same inputs with labels that say nothing, if the task has such a form."""

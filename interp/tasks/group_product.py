@@ -1,6 +1,6 @@
 """Predict the product ab from the pair (a, b)."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, field_validator
@@ -54,3 +54,6 @@ class GroupProduct(Task):
 
     def batch(self, size: int | None, generator: torch.Generator) -> Batch:
         return self._train.rows(draw_rows(self._train.labels, size, generator))
+
+    def anatomy(self) -> dict[str, Any]:
+        return {"group": self.group}

@@ -1,6 +1,6 @@
 """In-context Markov chains: every sequence has its own transition probabilities."""
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -53,6 +53,9 @@ class Markov(Task):
         test, truth = self._sequences(test_prior, config.test_size, generator, torch.device("cpu"))
         self.test = test.to(device)
         self.probe, self.truth = test.rows(slice(_PROBE_SEQUENCES)), truth[:_PROBE_SEQUENCES]
+
+    def anatomy(self) -> dict[str, Any]:
+        return {"ngram": self.ngram}
 
     def batch(self, size: int | None, generator: torch.Generator) -> Batch:
         assert size is not None

@@ -50,7 +50,7 @@ class Record:
 def ensemble_size(trainer: Trainer, device: torch.device) -> int:
     """How many runs like this one are best trained together."""
     model, task = trainer.model, trainer.task
-    if not model.stackable:
+    if not (model.stackable and trainer.recipe.train.is_plain):
         return 1
     widest = max(max(each.shape) for each in model.parameters())
     rows = trainer.recipe.train.batch_size or task.train_size
@@ -95,9 +95,10 @@ def train_together(
 
 def _stack(trainers: Sequence[Trainer]) -> Stack | None:
     models, config = [trainer.model for trainer in trainers], trainers[0].recipe.train
-    if ReluStack.fits(models[0], config):
+    if trainers[0].has_written_gradient:
         return ReluStack(models, config)
-    return MappedStack(models, config) if models[0].stackable and models[1:] else None
+    stackable = models[0].stackable and config.is_plain
+    return MappedStack(models, config) if stackable and models[1:] else None
 
 
 def _goes_on(trainer: Trainer, record: Record, step: int, goal: Goal | None) -> bool:

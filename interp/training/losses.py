@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from interp.probes.margin import accuracy
+
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     if logits.shape[-1] == 1:
@@ -22,11 +24,21 @@ def hinge(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def square(logits: Tensor, labels: Tensor) -> Tensor:
-    """(y − f)² with y = ±1, or for several logits the squared distance from the one-hot label."""
+    """(y − f)² with y real or ±1, or for several logits the squared distance from the one-hot label."""
+    if labels.is_floating_point():
+        return (logits[..., 0] - labels).square().mean()
     if logits.shape[-1] == 1:
         return (1 - _signed(logits, labels)).square().mean()
     classes = torch.arange(logits.shape[-1], device=logits.device)
     return (logits - (labels[..., None] == classes).to(logits)).square().sum(-1).mean()
+
+
+def scores(loss: str, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """The loss, and for classes the accuracy."""
+    found = {"loss": LOSSES[loss](logits, labels)}
+    if not labels.is_floating_point():
+        found["accuracy"] = accuracy(logits.detach(), labels).mean()
+    return found
 
 
 def _signed(logits: Tensor, labels: Tensor) -> Tensor:

@@ -2,12 +2,49 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from interp.errors import InputError, suggestion
 from interp.models.anatomy import Homogeneous, State
-from interp.recipes.schema import TrainConfig
+from interp.models.base import Model
+from interp.recipes.building import seeded
+from interp.recipes.schema import Recipe, TrainConfig
+from interp.tasks.base import Task
+from interp.training.flows import Langevin, ProjectedDescent
+
+
+def optimizer_for(recipe: Recipe, task: Task, model: Model) -> torch.optim.Optimizer:
+    """One run's optimiser. What it does not train needs no gradient, and gets none."""
+    config, named = recipe.train, dict(model.named_parameters())
+    for name in config.frozen:
+        if name not in named:
+            raise InputError(f"train.frozen: the model has no {name}. {suggestion(name, named)}")
+    projects = config.optimizer in ("spherical", "normalized")
+    for name, each in named.items():
+        each.requires_grad_(name not in config.frozen and (name == "W_in" or not projects))
+    if not (trained := [each for each in named.values() if each.requires_grad]):
+        raise InputError(f"{config.optimizer} has nothing to train in this {recipe.model.kind}.")
+    if config.optimizer in ("sgd", "adam", "adamw"):
+        return make_optimizer(config, trained)
+    if not model.anatomy().units:
+        raise InputError(
+            f"train.optimizer = {config.optimizer!r} needs an mlp or a two-layer model."
+        )
+    weights = named["W_in"]
+    if config.optimizer == "langevin":
+        noise = partial(seeded, recipe.seed, "noise", weights.device)
+        return Langevin(trained, len(weights), config.weight_decay, config.temperature, noise)
+    if config.optimizer == "spherical":
+        return ProjectedDescent(weights)
+    if not task.train_size:
+        raise InputError(
+            "the normalized flow needs a training set's covariance. Set task.train_size."
+        )
+    inputs = task.training_set().inputs
+    return ProjectedDescent(weights, inputs.T @ inputs / len(inputs))
 
 
 def make_optimizer(config: TrainConfig, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:

@@ -26,9 +26,16 @@ class Outcome(NamedTuple):
     steps: list[int]
     """Some of the tested steps, with the first and the last."""
     curves: dict[str, list[float]]
+    baselines: dict[str, float]
 
     @classmethod
-    def of(cls, record: Record, goal: Goal, recipe: Recipe) -> "Outcome":
+    def of(
+        cls,
+        record: Record,
+        goal: Goal,
+        recipe: Recipe,
+        baselines: Mapping[str, float] | None = None,
+    ) -> "Outcome":
         count = len(record.steps)
         even = np.linspace(0, count - 1, _POINTS // 2)
         early = np.geomspace(1, count, _POINTS // 2) - 1
@@ -42,6 +49,7 @@ class Outcome(NamedTuple):
             record.diverged,
             [record.steps[int(pick)] for pick in picks],
             {name: [each[int(pick)] for pick in picks] for name, each in record.metrics.items()},
+            dict(baselines or {}),
         )
 
 
@@ -60,16 +68,18 @@ def outcome_table(
         "diverged",
     ]
     metrics = list(dict.fromkeys([goal.metric, *(n for o in outcomes.values() for n in o.curves)]))
-    table = {name: np.full(shape, np.nan) for name in (*scalars, *metrics)}
+    others = dict.fromkeys(name for outcome in outcomes.values() for name in outcome.baselines)
+    table = {name: np.full(shape, np.nan) for name in (*scalars, *metrics, *others)}
     points = max((len(outcome.steps) for outcome in outcomes.values()), default=1)
     kind = goal.metric.partition("_")[2]
     drawn = [name for name in metrics if name.endswith(kind)]
     curves = {name: np.full([*shape, points], np.nan, np.float32) for name in drawn}
     steps = np.full([*shape, points], np.nan)
     for index, outcome in outcomes.items():
-        converged, fitted, budget, spacing, diverged, tested, _ = outcome
-        values = (converged is not None, converged, fitted, tested[-1], budget, spacing, diverged)
-        for name, value in zip(scalars, values, strict=True):
+        converged, fitted, budget, spacing, diverged, tested, _, baselines = outcome
+        success = None if math.isnan(goal.target) else converged is not None
+        values = (success, converged, fitted, tested[-1], budget, spacing, diverged)
+        for name, value in (*zip(scalars, values, strict=True), *baselines.items()):
             table[name][index] = math.nan if value is None else value
         steps[index][: len(tested)] = tested
         for name, curve in outcome.curves.items():

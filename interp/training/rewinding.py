@@ -110,10 +110,10 @@ def _last_checkpoint(history: History, device: torch.device, keep: int | None) -
         )
     recipe = parse_recipe(history.recipe)
     trainer = Trainer(_changed(recipe, "record", control=False), device)
-    if not trainer.model.neuron_axes() or trainer.task.test is None:
+    if not trainer.model.neuron_axes() or trainer.task.test is None or trainer.task.classes == 1:
         raise InputError(
-            f"{history.path} cannot be rewound: that needs a test set, and an mlp or a power-mlp "
-            "with a layer after its first."
+            f"{history.path} cannot be rewound: that needs classes, a test set, and an mlp or a "
+            "power-mlp with a layer after its first."
         )
     if not history.finished:
         raise InputError(f"{history.path} has not finished. Go on with `interp train --resume`.")
@@ -128,7 +128,7 @@ def _last_checkpoint(history: History, device: torch.device, keep: int | None) -
 def _ticket(trained: Trainer, start: State, keep: int | None) -> _Ticket | None:
     model, test = trained.model, trained.task.test
     assert test is not None
-    state, view = model.state_dict(), model.anatomy().bit_weights["in"]
+    state, view = model.state_dict(), model.anatomy().input_weights["in"]
     rank, readout = norm_rank(view.compute(state)), view.readouts[0][0]
 
     def accuracy_of(count: int) -> float:

@@ -18,6 +18,8 @@ from interp.history.run import RunHistory
 from interp.recipes.building import anatomy_of
 from interp.recipes.loading import load_recipe
 from interp.recipes.schema import Recipe, parse_recipe
+from interp.results.baselines import baseline_metrics
+from interp.training.baselines import baseline_scores, check_baselines
 from interp.training.signals import deferred_signals
 from interp.training.state import restore_state, save_state
 from interp.training.trainer import Trainer
@@ -60,6 +62,7 @@ def run_recipe(
         if history.finished:
             return history
     trainer = Trainer(recipe, resolve_device(device))
+    check_baselines(trainer)
     with (
         deferred_signals() as received,
         _RecipeRecorder(folder, trainer, resume) as recorder,
@@ -92,7 +95,10 @@ def _loop(
     unchecked: list[Tensor] = []
     for step in range(restore_state(folder, trainer), steps + 1):
         loss, metrics = trainer.evaluate(step)
-        recorder.record(step, trainer.model, metrics, force=step == steps)
+        logged: dict[str, Tensor | float] = {**metrics}
+        if step == 0:
+            logged |= baseline_metrics(baseline_scores(trainer.recipe, trainer.device))
+        recorder.record(step, trainer.model, logged, force=step == steps)
         unchecked.append(loss.detach())
         if step % _CHECK_EVERY == 0 or step == steps:
             progress(step, steps, _last_if_finite(unchecked, step, folder))

@@ -81,13 +81,14 @@ class ReluStack(Stack):
     """
 
     @staticmethod
-    def fits(model: Model, config: TrainConfig) -> bool:
+    def fits(model: object, config: TrainConfig) -> bool:
         return (
             isinstance(model, MLP)
             and model.activation is torch.relu
             and model.config.readout
             and not model.config.deeper
             and config.optimizer == "sgd"
+            and config.is_plain
         )
 
     def __init__(self, models: Sequence[Model], config: TrainConfig) -> None:

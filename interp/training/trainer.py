@@ -4,19 +4,20 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from interp import limits
 from interp.errors import InputError
+from interp.models.two_layer import TwoLayer
 from interp.probes.lottery import movement
-from interp.probes.margin import accuracy
 from interp.recipes.building import build
 from interp.recipes.schema import Recipe
 from interp.results.nodes import CONTROL
 from interp.tasks.base import Batch
 from interp.training.batches import Batches
-from interp.training.losses import LOSSES
-from interp.training.optimizers import descend, learning_rate, make_optimizer, penalty
+from interp.training.losses import LOSSES, scores
+from interp.training.optimizers import descend, learning_rate, optimizer_for, penalty
+from interp.training.ridge import as_targets, ridge
 from interp.training.stacks import ReluStack
 
 
@@ -26,7 +27,12 @@ class Trainer:
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.device = recipe, device
         self.task, self.model = build(recipe, device)
+        self.network: nn.Module = self.model
+        """What is run and trained: the model, unless a baseline puts its own form here."""
         self._refuse_huge_batches()
+        self._refuse_other_targets()
+        if not recipe.train.is_plain:
+            self.optimizer  # noqa: B018 - it may refuse the recipe, or normalise the weights
         self.batches = Batches(recipe, self.task, device)
         self._homogeneous = self.model.anatomy().homogeneous
         if recipe.train.penalty and not self._homogeneous:
@@ -38,17 +44,21 @@ class Trainer:
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
-        return make_optimizer(self.recipe.train, self.model.parameters())
+        return optimizer_for(self.recipe, self.task, self.model)
+
+    @property
+    def has_written_gradient(self) -> bool:
+        """Whether a `ReluStack` can train it."""
+        return self.task.classes == 2 and ReluStack.fits(self.network, self.recipe.train)
 
     @cached_property
     def _stack(self) -> ReluStack | None:
-        fits = ReluStack.fits(self.model, self.recipe.train)
-        return ReluStack([self.model], self.recipe.train) if fits else None
+        return ReluStack([self.model], self.recipe.train) if self.has_written_gradient else None
 
     def loss(self, step: int) -> Tensor:
         """The loss on the batch of `step`."""
         inputs, labels = self.batches.at(step)
-        return LOSSES[self.recipe.train.loss](self.model(inputs), labels)
+        return LOSSES[self.recipe.train.loss](self.network(inputs), labels)
 
     def evaluate(self, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss on the batch of `step`, and the metrics of the weights as they are now."""
@@ -69,13 +79,15 @@ class Trainer:
     def fixed_scores(self) -> dict[str, Tensor]:
         """The metrics on the test set and on the training set, of those that the task has."""
         sets = {"test": self.task.test, "train": self.task.seen}
-        scores = [self._scores(split, data) for split, data in sets.items() if data is not None]
-        return {name: value for each in scores for name, value in each.items()}
+        found = [self._scores(split, data) for split, data in sets.items() if data is not None]
+        return {name: value for each in found for name, value in each.items()}
 
     def update(self, step: int, loss: Tensor | None = None) -> None:
         """Take the weights from step `step` to the next. `loss` saves computing it again."""
         config = self.recipe.train
-        if self._stack:
+        if config.refit and step == config.steps - 1:
+            self._refit()
+        elif self._stack:
             self._stack.load([self.batches.at(step).rows(None)])
             self._stack.update(0, learning_rate(config, step))
         else:
@@ -87,6 +99,28 @@ class Trainer:
         if self.control:
             self.control.update(step)
 
+    @torch.no_grad()
+    def _refit(self) -> None:
+        model, (inputs, labels) = self.model, self.task.training_set()
+        hidden = model.trace(inputs).hidden
+        assert isinstance(model, TwoLayer) and hidden is not None
+        if hidden.isfinite().all():  # a run that has diverged says so at its next test
+            weights, intercept = ridge(hidden * model.scale, as_targets(labels, self.task.classes))
+            model.W_out.copy_(weights)
+            model.b_out.copy_(intercept)
+
+    def _refuse_other_targets(self) -> None:
+        train = self.recipe.train
+        if self.task.classes == 1 and train.loss != "square":
+            raise InputError(
+                f'{self.recipe.task.kind} has real targets. Set train.loss = "square".'
+            )
+        fits = isinstance(self.model, TwoLayer) and self.task.train_size and train.loss == "square"
+        if train.refit and not fits:
+            raise InputError(
+                "train.refit needs a two-layer model, a training set and the square loss."
+            )
+
     def _refuse_huge_batches(self) -> None:
         task, size = self.task, self.recipe.train.batch_size
         rows = max(size or task.train_size, len(task.test.labels) if task.test else 0)
@@ -95,11 +129,8 @@ class Trainer:
         limits.require_at_most(what, rows * task.length * widest, limits.ACTIVATIONS, "numbers")
 
     def _scores(self, split: str, batch: Batch) -> dict[str, Tensor]:
-        logits = self.model(batch.inputs)
-        return {
-            f"{split}_loss": LOSSES[self.recipe.train.loss](logits, batch.labels),
-            f"{split}_accuracy": accuracy(logits.detach(), batch.labels).mean(),
-        }
+        found = scores(self.recipe.train.loss, self.network(batch.inputs), batch.labels)
+        return {f"{split}_{kind}": value for kind, value in found.items()}
 
 
 class _Control(Trainer):
@@ -110,7 +141,7 @@ class _Control(Trainer):
         assert task is not None
         record = recipe.record.model_copy(update={"control": False})
         super().__init__(replace(recipe, task=task, record=record), device)
-        if not (views := list(self.model.anatomy().bit_weights.values())):
+        if not (views := list(self.model.anatomy().input_weights.values())):
             raise InputError(
                 f"record.control needs input weights, which {recipe.model.kind} lacks."
             )

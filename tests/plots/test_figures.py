@@ -51,7 +51,7 @@ def long_run(tmp_path_factory):
 
 def test_a_csv_has_every_point_to_the_last_digit(long_run, tmp_path):
     def saved(figure):
-        return pd.read_csv(plots.save(figure, tmp_path / "x.csv"), float_precision="round_trip")
+        return pd.read_csv(plots.save(figure, tmp_path / "x.csv"))
 
     table = saved(plots.loss(long_run))
     assert list(table) == ["series", "step", "loss"]

@@ -59,7 +59,7 @@ def test_in_the_page_the_terminal_and_the_csv(cli, open_page, tmp_path):
         with interp.plots.save(figures[key], tmp_path / "x.csv").open() as file:
             assert {*NAMES[:3], "'=1+1"} <= {row[column] for row in csv.DictReader(file)}
     page = open_page(interp.write_report(results, tmp_path / "tokens.html"))
-    ticks = page.locator('figure[data-key="tokens/weight"] .ytick').all_text_contents()
+    ticks = page.locator('figure[data-key="tokens/weight"] .ytick text').all_text_contents()
     assert ticks == results["tokens/token"].values.tolist()
 
 

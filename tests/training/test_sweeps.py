@@ -29,7 +29,7 @@ seeds = 5
 task.train_size = [0, 10, 200]
 "model.width" = [20, 4]
 """
-SLOWER = {"sweep.stop": False, "train.steps": 500}
+SLOWER = {"sweep.target": 0.9, "sweep.stop": False, "train.steps": 500}
 
 
 @pytest.fixture

@@ -1,28 +1,20 @@
 """CSV and TSV logs, with any common separator, titles above the header, and decimal commas."""
 
-import csv
 import io
 import math
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
-from interp import limits
-from interp.errors import InputError, reason
-from interp.history.logs import numbers
+from interp import limits, numerals
+from interp.errors import InputError
 from interp.history.logs.columns import counter_rank, counters, standard_name
 from interp.history.logs.table import RawLog
 from interp.names import counted
+from interp.textfiles import SEPARATORS, Row, delimited_rows
 
-_SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 50
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 def read_delimited(path: Path, text: str) -> RawLog:
@@ -30,7 +22,7 @@ def read_delimited(path: Path, text: str) -> RawLog:
     separator, header = _find_header(path, text)
     names, notes = header.cells, list[str]()
     limits.require_at_most(str(path), len(names), limits.LOG_COLUMNS, "columns")
-    rows = [row for row in _rows(path, text, separator) if row.line > header.line]
+    rows = [row for row in delimited_rows(path, text, separator) if row.line > header.line]
     rows = [row for row in rows if row.cells != names and not row.cells[0].startswith("#")]
     if rows and len(rows[-1].cells) < len(names) and not text.endswith("\n"):
         notes.append(f"The last line of {path.name} is cut short, and was skipped.")
@@ -44,7 +36,7 @@ def read_delimited(path: Path, text: str) -> RawLog:
     }
     for name, column in cells.items():
         last = max(
-            (row for row, cell in enumerate(column) if numbers.tidy(cell)), default=len(column)
+            (row for row, cell in enumerate(column) if numerals.tidy(cell)), default=len(column)
         )
         if standard_name(name) == "train_loss" and {
             cell.lower() for cell in column[last + 1 :]
@@ -53,24 +45,15 @@ def read_delimited(path: Path, text: str) -> RawLog:
     return RawLog(_numbers(path, cells, [row.line for row in rows], separator, notes), notes=notes)
 
 
-def _rows(path: Path, text: str, separator: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-    try:
-        rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {reason(error)}.") from error
-    return [row for row in rows if any(row.cells)]
-
-
-def _find_header(path: Path, text: str) -> tuple[str, _Row]:
+def _find_header(path: Path, text: str) -> tuple[str, Row]:
     start = "".join(islice(io.StringIO(text), _HEADER_WITHIN))
     found = []
-    for separator in _SEPARATORS:
-        for row in _rows(path, start, separator):
+    for separator in SEPARATORS:
+        for row in delimited_rows(path, start, separator):
             row.cells[0] = row.cells[0].removeprefix("#").strip()
             filled = [cell for cell in row.cells if cell]
             # A title such as "Epoch,12" or "loss by step" is narrower than the real header.
-            numeric = any(numbers.parse(numbers.tidy(cell), ".") is not None for cell in filled)
+            numeric = any(numerals.parse(numerals.tidy(cell), ".") is not None for cell in filled)
             if len(filled) > 1 and counters(filled) and not numeric:
                 found.append(((separator != " ", len(filled), -row.line), separator, row))
     if not found:
@@ -83,13 +66,13 @@ def _find_header(path: Path, text: str) -> tuple[str, _Row]:
 
 
 def _counted_rows(
-    path: Path, rows: list[_Row], names: list[str], step: int, notes: list[str]
-) -> list[_Row]:
+    path: Path, rows: list[Row], names: list[str], step: int, notes: list[str]
+) -> list[Row]:
     """The rows less totals and remarks, which have a word where the step should be."""
     kept, skipped = [], []
     for row in rows:
-        cell = numbers.tidy(row.cells[step]) if step < len(row.cells) else None
-        if cell is None or (cell and all(numbers.parse(cell, mark) is None for mark in ".,")):
+        cell = numerals.tidy(row.cells[step]) if step < len(row.cells) else None
+        if cell is None or (cell and all(numerals.parse(cell, mark) is None for mark in ".,")):
             skipped.append(row)
         elif any(row.cells[len(names) :]):
             raise InputError(
@@ -112,7 +95,7 @@ def _counted_rows(
     return kept
 
 
-def _distinct(path: Path, names: list[str], rows: list[_Row]) -> dict[int, str]:
+def _distinct(path: Path, names: list[str], rows: list[Row]) -> dict[int, str]:
     """The named columns by position. A name may stand twice only over the same values."""
     first: dict[str, int] = {}
     for at, name in enumerate(names):
@@ -128,16 +111,17 @@ def _distinct(path: Path, names: list[str], rows: list[_Row]) -> dict[int, str]:
 def _numbers(
     path: Path, cells: dict[str, list[str]], lines: list[int], separator: str, notes: list[str]
 ) -> pd.DataFrame:
-    tidied = {name: [numbers.tidy(cell) for cell in column] for name, column in cells.items()}
-    own = {name: numbers.proven_marks(column) for name, column in tidied.items()}
+    tidied = {name: [numerals.tidy(cell) for cell in column] for name, column in cells.items()}
+    own = {name: numerals.proven_marks(column) for name, column in tidied.items()}
     shared = set().union(*own.values())
     columns: dict[str, list[float] | list[str]] = {}
     for name, column in tidied.items():
         marks = own[name] or shared
-        mark = (
-            min(marks) if len(marks) == 1 else _unproven_mark(path, name, column, lines, separator)
+        where = (f"{path}, line {line}, under {name}" for line in lines)
+        mark = numerals.decimal_mark(
+            column, marks, separator, where, counts=bool(counter_rank(name))
         )
-        values = [numbers.parse(cell, mark) if cell else math.nan for cell in column]
+        values = [numerals.parse(cell, mark) if cell else math.nan for cell in column]
         bad = [row for row, value in enumerate(values) if value is None]
         if not bad:
             columns[name] = [value for value in values if value is not None]
@@ -149,19 +133,3 @@ def _numbers(
             notes.append(f"{fault} That column was skipped.")
         columns[name] = cells[name]
     return pd.DataFrame(columns)
-
-
-def _unproven_mark(
-    path: Path, name: str, column: list[str], lines: list[int], separator: str
-) -> str:
-    """The decimal mark of a column where the file settles on none."""
-    for line, cell in zip(lines, column, strict=True):
-        as_point, as_comma = numbers.parse(cell, "."), numbers.parse(cell, ",")
-        if None not in (as_point, as_comma) and as_point != as_comma:
-            if separator != ";" and ("." in cell or counter_rank(name)):
-                return "."
-            raise InputError(
-                f"{path}, line {line}: {cell!r} under {name} could be {as_point:g} or {as_comma:g}. "
-                "Save the log with commas between columns and a decimal point."
-            )
-    return "."

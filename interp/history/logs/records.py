@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from interp import limits
+from interp import limits, numerals
 from interp.errors import InputError, reason
 from interp.history.foreign.formats import Stored, read_file
-from interp.history.logs import numbers
 from interp.history.logs.columns import counter_rank, counters, split_of, standard_name, words
 from interp.history.logs.table import RawLog
 from interp.textfiles import require_file
@@ -140,8 +139,8 @@ def _from_records(source: Path, records: list[Any], split: str = "") -> RawLog:
 
 def _from_text(source: Path, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Numbers that were written as strings."""
-    texts = [numbers.tidy(str(cell)) for cell in column]
-    values = [numbers.parse(text, ".") if text else math.nan for text in texts]
+    texts = [numerals.tidy(str(cell)) for cell in column]
+    values = [numerals.parse(text, ".") if text else math.nan for text in texts]
     bad = [text for text, value in zip(texts, values, strict=True) if value is None or "," in text]
     if bad and (standard_name(name) or counter_rank(name)):
         raise InputError(f"{source}: {bad[0][:40]!r} under {name} is not a plain number.")

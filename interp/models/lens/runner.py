@@ -47,9 +47,7 @@ def import_extra(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise UnknownError(
-            f"{module.partition('.')[0]}, from `pip install '.[lens]'` in interp's folder"
-        ) from error
+        raise UnknownError(how_to_install("lens")) from error
 
 
 def boot(config: Mapping[str, Any]) -> nn.Module:

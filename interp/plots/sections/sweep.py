@@ -1,70 +1,32 @@
 """Panels of a sweep, whatever its axes: the frontier, the times and the runs' own curves."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 import xarray as xr
 
 from interp.plots import drawing, outcomes, style
+from interp.plots.grids import Layout, dodged, each_level, level_figure, level_names, name_legend
 from interp.plots.panel import Panel
 from interp.results.findings.base import goal_of
 from interp.results.nodes import dataset
 from interp.results.sweeps import (
-    WIDTH,
     cell_name,
-    grid_axes,
-    level_name,
     points,
     positive_levels,
     sample_axis,
 )
 
-_SIDE_BY_SIDE = 4
-_MOST_SLICES = 24
-
-
-class _Layout(NamedTuple):
-    """Which axis runs along x, which tells lines and rows apart, and the slices of all others."""
-
-    x: str | None
-    lines: str | None
-    slices: list[dict[str, Any]]
-
-    @classmethod
-    def of(cls, table: xr.Dataset) -> "_Layout":
-        axes = grid_axes(table)
-        first = (sample_axis(table), WIDTH)
-        varied = [
-            axis
-            for axis in dict.fromkeys([*first, *axes])
-            if axis in axes and table.sizes[axis] > 1
-        ]
-        x, lines, *_ = *varied, None, None
-        others = [axis for axis in axes if axis not in (x, lines)]
-        return cls(x, lines, list(points(table, others)))
-
-    def each_slice(self, table: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
-        for point in self.slices[:_MOST_SLICES]:
-            yield cell_name(point) if self.slices[1:] else "", table.sel(point)
-
-    def each_line(self, table: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, str]]:
-        yield from _each_level(table, self.lines)
-
-    @property
-    def cut(self) -> str:
-        shown = f" The first {_MOST_SLICES} of {len(self.slices):,} slices are drawn."
-        return shown * (len(self.slices) > _MOST_SLICES)
-
 
 def frontier_panels(results: xr.DataTree) -> Iterator[Panel]:
     table = dataset(results, "sweep")
-    layout = _Layout.of(table)
+    layout = Layout.of(table)
     if layout.x is None or not table["success"].notnull().any():
         return
     for name, part in layout.each_slice(table):
-        variant, suffix = name if len(layout.slices) > _SIDE_BY_SIDE else None, name and f": {name}"
+        variant, suffix = layout.tab(name), name and f": {name}"
         if layout.lines:
             caption = f"How many seeds reach {goal_of(table)}. Hover for the interval.{layout.cut}"
             figure = _frontier(part, layout.x, layout.lines)
@@ -80,7 +42,7 @@ def frontier_panels(results: xr.DataTree) -> Iterator[Panel]:
 
 def time_panels(results: xr.DataTree) -> Iterator[Panel]:
     table = dataset(results, "sweep")
-    layout = _Layout.of(table)
+    layout = Layout.of(table)
     for name, part in layout.each_slice(table):
         if not part["success"].notnull().any():
             continue
@@ -101,9 +63,9 @@ def time_panels(results: xr.DataTree) -> Iterator[Panel]:
         # The line with the most successes has the most to show.
         best = {layout.lines: _most(part["success"], layout.lines)} if layout.lines else {}
         figure = drawing.view_figure("step", "succeeded", **outcomes.share_axis())
-        for level, runs, colour in _each_level(part.sel(best), layout.x):
+        for level, runs, colour in each_level(part.sel(best), layout.x):
             outcomes.add_share_finished(figure, runs, level, colour)
-        _name_legend(figure, layout.x)
+        name_legend(figure, layout.x)
         caption = "A curve stays below 100% by the runs that never succeed."
         caption += f" At {cell_name(best)}." if best else ""
         yield Panel(
@@ -149,7 +111,9 @@ def _frontier(part: xr.Dataset, x: str, y: str) -> go.Figure:
     cells = np.vectorize(lambda p, n: f"{p * n:.0f}/{n}" if n else "failed")(rate, runs)
     hover = np.vectorize("{}: {:.0%} to {:.0%}".format)(cells, low, high)
     figure = drawing.view_figure(x, y, type="category")
-    drawing.add_heatmap(figure, "succeed", 1, x=_names(part, x), y=_names(part, y), z=rate)
+    drawing.add_heatmap(
+        figure, "succeed", 1, x=level_names(part, x), y=level_names(part, y), z=rate
+    )
     figure.update_traces(
         text=cells.tolist(),
         texttemplate="%{text}" if rate.shape[1] <= 12 else None,
@@ -159,12 +123,12 @@ def _frontier(part: xr.Dataset, x: str, y: str) -> go.Figure:
         xgap=1,
         ygap=1,
     )
-    drawing.category_axis(figure, _names(part, x))
+    drawing.category_axis(figure, level_names(part, x))
     return figure
 
 
 def _by_level(
-    layout: _Layout,
+    layout: Layout,
     part: xr.Dataset,
     variable: str,
     title: str,
@@ -172,21 +136,21 @@ def _by_level(
     **y_axis: Any,
 ) -> go.Figure:
     assert layout.x is not None
-    figure = _level_figure(part, layout.x, title, **y_axis)
+    figure = level_figure(part, layout.x, title, **y_axis)
     lines, ordered = list(layout.each_line(part)), part[layout.x].dtype.kind in "iuf"
     for index, (name, row, colour) in enumerate(lines):
-        x = _dodged(part.sizes[layout.x], index, len(lines))
+        x = dodged(part.sizes[layout.x], index, len(lines))
         outcomes.add_estimates(
             figure, x, row, variable, name, colour, bounds=bounds, joined=ordered
         )
-    _name_legend(figure, layout.lines)
+    name_legend(figure, layout.lines)
     return figure
 
 
-def _samples_needed(table: xr.Dataset, samples: str, layout: _Layout) -> Panel:
+def _samples_needed(table: xr.Dataset, samples: str, layout: Layout) -> Panel:
     assert layout.lines is not None
     sizes = positive_levels(table, samples)
-    figure = _level_figure(
+    figure = level_figure(
         table,
         layout.lines,
         samples,
@@ -197,7 +161,7 @@ def _samples_needed(table: xr.Dataset, samples: str, layout: _Layout) -> Panel:
     )
     slices = list(layout.each_slice(table))[: len(style.SERIES)]
     for index, ((name, part), colour) in enumerate(zip(slices, style.SERIES, strict=False)):
-        x = _dodged(table.sizes[layout.lines], index, len(slices))
+        x = dodged(table.sizes[layout.lines], index, len(slices))
         outcomes.add_estimates(
             figure, x, part, "samples_needed", name, colour, bounds=(sizes[0], sizes[-1])
         )
@@ -208,36 +172,5 @@ def _samples_needed(table: xr.Dataset, samples: str, layout: _Layout) -> Panel:
     return Panel("sweep/samples_needed", "Samples needed", caption, figure)
 
 
-def _level_figure(table: xr.Dataset, axis: str, title: str, **y_axis: Any) -> go.Figure:
-    """The levels of `axis` evenly spaced along x, so that `online` has its place too."""
-    figure, count = drawing.view_figure(axis, title, **y_axis), table.sizes[axis]
-    ticks = {"tickvals": list(range(count)), "ticktext": _names(table, axis), "automargin": True}
-    return figure.update_xaxes(range=[-0.5, count - 0.5], showgrid=False, **ticks)
-
-
-def _dodged(levels: int, line: int, lines: int) -> list[float]:
-    """Each line a little aside, so that intervals do not hide one another."""
-    return [level + (line - (lines - 1) / 2) * min(0.06, 0.4 / lines) for level in range(levels)]
-
-
-def _each_level(table: xr.Dataset, axis: str | None) -> Iterator[tuple[str, xr.Dataset, str]]:
-    if axis is None:
-        yield "", table, style.BLUE
-        return
-    count, ordered = table.sizes[axis], table[axis].dtype.kind in "iuf"
-    colours = style.ramp(count) if ordered or count > len(style.SERIES) else style.SERIES
-    for index in range(count):
-        yield level_name(axis, table[axis][index]), table.isel({axis: index}), colours[index]
-
-
 def _most(counts: xr.DataArray, axis: str) -> Any:
     return counts.sum([other for other in counts.dims if other != axis]).idxmax().item()
-
-
-def _names(table: xr.Dataset, axis: str) -> list[str]:
-    return drawing.categories([level_name(axis, level) for level in table[axis].to_numpy()])
-
-
-def _name_legend(figure: go.Figure, axis: str | None) -> None:
-    if axis:
-        figure.update_layout(legend={"title": {"text": style.text(axis)}, "itemwidth": 30})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import plotly.graph_objects as go
 import xarray as xr
 
@@ -9,6 +10,7 @@ from interp.names import unescape
 from interp.plots import style
 from interp.plots.drawing import add_curve, add_moment, spans_decades, step_figure, y_scale
 from interp.plots.panel import Panel
+from interp.results.baselines import baseline_title, baselines_in, without_baselines
 from interp.results.nodes import CONTROL, Curve, dataset
 
 _MOST_OTHERS = 24
@@ -61,7 +63,10 @@ def evaluation_panels(results: xr.DataTree) -> Iterator[Panel]:
 
 
 def _curves(metrics: xr.Dataset) -> dict[str, Curve]:
-    curves = {unescape(str(name)): Curve.of(series) for name, series in metrics.data_vars.items()}
+    curves = {
+        unescape(str(name)): Curve.of(series)
+        for name, series in without_baselines(metrics).data_vars.items()
+    }
     return {name: curve for name, curve in curves.items() if len(curve.steps)}
 
 
@@ -70,8 +75,9 @@ def _standard(curves: Mapping[str, Curve], kind: str) -> list[str]:
 
 
 def _figure(metrics: xr.Dataset, title: str, curves: Mapping[str, Curve]) -> go.Figure:
+    levels = baselines_in(metrics, title)
     logarithmic = title != "accuracy" and spans_decades(
-        *(curve.values for curve in curves.values())
+        *(curve.values for curve in curves.values()), np.array(list(levels.values()))
     )
     figure = step_figure(metrics, title, **y_scale(logarithmic))
     for index, (name, curve) in enumerate(curves.items()):
@@ -82,4 +88,8 @@ def _figure(metrics: xr.Dataset, title: str, curves: Mapping[str, Curve]) -> go.
             else {}
         )
         add_curve(figure, curve, name, line | alone)
+    steps = metrics["step"].to_numpy()
+    for name, value in levels.items():
+        level = Curve(steps[[0, -1]], np.array([value, value]))
+        add_curve(figure, level, baseline_title(name), style.baseline_line(name), mode="lines")
     return figure

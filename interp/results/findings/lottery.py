@@ -46,9 +46,9 @@ def _support(path: str, node: xr.Dataset) -> Finding:
         if node.attrs["support_from"] == "recovered":
             text += "."
         elif recovered == support:
-            text += ", exactly the parity's support."
+            text += ", exactly the support."
         else:
-            text += f", but the parity's support is {joined(support)}."
+            text += f", but the support is {joined(support)}."
     return Finding(path, "support", text, {"recovered": recovered, "support": support})
 
 

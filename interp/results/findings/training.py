@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import xarray as xr
 
 from interp.names import counted, unescape
+from interp.results.baselines import without_baselines
 from interp.results.findings.base import Event, Finding, at_step, between, joined, number, timing
+from interp.results.findings.features import baseline_findings
 from interp.results.findings.generalising import generalising
 from interp.results.findings.leads import drop_name
 from interp.results.nodes import CONTROL, Curve, dataset, metric
@@ -24,7 +26,8 @@ _BOOKKEEPING = re.compile(
 
 def main_loss(results: xr.DataTree) -> tuple[str, Curve] | None:
     """The loss that best shows learning: a logged one, or else that on the user's data."""
-    losses = [str(name) for name in results["metrics"].data_vars if "loss" in str(name).lower()]
+    own = without_baselines(dataset(results, "metrics")).data_vars
+    losses = [str(name) for name in own if "loss" in str(name).lower()]
     found = metric(results, "test_loss", "val_loss", "eval_loss", "train_loss", "loss", *losses)
     if found is None and "evaluation" in results.children:
         measured = dataset(results, "evaluation")
@@ -65,6 +68,7 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
         events = [Event(drop_name(at, len(drops)), "loss", drop) for at, drop in enumerate(drops)]
         yield Finding("metrics", "loss", f"The {spoken} falls {joined(falls)}.", values, events)
     yield from generalising(results)
+    yield from baseline_findings(results)
     yield from _other_metrics(results, name)
 
 

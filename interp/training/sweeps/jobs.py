@@ -9,6 +9,8 @@ import torch
 from interp.devices import resolve_device
 from interp.errors import InputError
 from interp.recipes.schema import Recipe
+from interp.results.baselines import baseline_metrics
+from interp.training.baselines import baseline_scores, check_baselines
 from interp.training.ensemble import Goal, ensemble_size, train_together
 from interp.training.outcomes import Outcome
 from interp.training.trainer import Trainer
@@ -32,6 +34,9 @@ def sized(recipe: Recipe, goal: Goal, device: torch.device) -> tuple[int, int]:
     if (task.test if split == "test" else task.seen) is None:
         other = goal.metric.replace(split, "train" if split == "test" else "test")
         raise InputError(f"this task has no fixed {split} set. Set sweep.metric = {other!r}.")
+    if task.classes == 1 and goal.metric.endswith("accuracy"):
+        raise InputError('real targets have no accuracy. Set sweep.metric = "test_loss".')
+    check_baselines(trainer)
     weights = sum(each.numel() for each in trainer.model.parameters())
     return ensemble_size(trainer, device), weights * recipe.train.steps
 
@@ -41,7 +46,11 @@ def run_job(job: Job) -> list[Outcome]:
     with _one_thread():
         trainers = [Trainer(replace(job.recipe, seed=seed), device) for seed in job.seeds]
         records = train_together(trainers, job.goal if job.stop else None)
-    return [Outcome.of(record, job.goal, job.recipe) for record in records]
+        others = [baseline_metrics(baseline_scores(each.recipe, device)) for each in trainers]
+    return [
+        Outcome.of(record, job.goal, job.recipe, baselines)
+        for record, baselines in zip(records, others, strict=True)
+    ]
 
 
 @contextmanager

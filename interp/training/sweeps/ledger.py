@@ -28,7 +28,7 @@ class Ledger:
 
     def __init__(self, out: Path | None, config: SweepConfig) -> None:
         self._folder = out and out / "runs"
-        self._rule = config.model_dump(include={"metric", "target", "stop"})
+        self._rule = {"metric": config.metric, "target": repr(config.goal), "stop": config.stop}
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from interp.recipes.sweeps import Cell, Sweep, load_sweep
 from interp.results.display import displayable
 from interp.results.nodes import assemble
 from interp.results.provenance import Provenance
+from interp.results.scores import compared_scores
 from interp.results.store import check_destination, save_results
 from interp.results.sweeps import summarized
 from interp.training.ensemble import Goal
@@ -67,14 +68,14 @@ def sweep(
                 else:
                     ledger.add(job.recipe, outcomes := dict(zip(job.seeds, result, strict=True)))
                     state.add(cells[index], outcomes)
-        results = assemble(summarized(state.table()))
+        results = assemble(summarized(state.table()) | state.scores())
         results.attrs = Provenance(
             kind="sweep",
             name=plan.example.name,
             source=source,
             recipe=plan.shared_settings(),
             options={"device": str(device if scheduler else where), "stop": plan.config.stop},
-            notes=[_how_to_retrain(recipe, plan, overrides or {})],
+            notes=[*plan.example.task.notes, _how_to_retrain(recipe, plan, overrides or {})],
             versions=library_versions(),
         ).to_attrs()
         if folder:
@@ -87,7 +88,7 @@ class _State:
 
     def __init__(self, plan: Sweep, progress: Progress) -> None:
         self._plan, self._progress, self._done = plan, progress, 0
-        self._goal = Goal(plan.config.metric, plan.config.target)
+        self._goal = Goal(plan.config.metric, plan.config.goal)
         self._place = {seed: place for place, seed in enumerate(plan.seeds)}
         self._outcomes: dict[tuple[int, ...], Outcome] = {}
         self._errors = np.full([len(levels) for levels in plan.axes.values()], "", object)
@@ -131,6 +132,13 @@ class _State:
         ordered = dict(sorted(self._outcomes.items()))
         table = outcome_table(ordered, {**axes, "seed": self._plan.seeds}, self._goal)
         return table.assign(error=(list(axes), self._errors.astype(str)))
+
+    def scores(self) -> dict[str, dict[str, xr.Dataset]]:
+        """Final scores, which can be compared only if no run stopped early."""
+        if self._plan.config.stop or not self._outcomes:
+            return {}
+        shared = max(cell.recipe.task.shared_test for cell in self._plan.cells if cell.recipe)
+        return {"scores": {"": compared_scores(self.table(), shared)}}
 
     def _advance(self, runs: int) -> None:
         self._done += runs

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from interp.errors import InputError
+
 _ABSENT = {
     "",
     "-",
@@ -62,3 +64,29 @@ def proven_marks(cells: Iterable[str]) -> set[str]:
             if len(readable) == 1:
                 marks.add(readable[0])
     return marks
+
+
+def decimal_mark(
+    cells: Iterable[str],
+    proven: set[str],
+    separator: str,
+    places: Iterable[str],
+    *,
+    counts: bool = False,
+) -> str:
+    """A column's mark: the one that is `proven`, or else a point unless that is in doubt.
+
+    `places` says where each cell is. In a column that `counts`, 1,500 is no fraction.
+    """
+    if len(proven) == 1:
+        return min(proven)
+    for place, cell in zip(places, cells, strict=True):
+        as_point, as_comma = parse(cell, "."), parse(cell, ",")
+        if None not in (as_point, as_comma) and as_point != as_comma:
+            if separator != ";" and ("." in cell or counts):
+                return "."
+            raise InputError(
+                f"{place}: {cell!r} could be {as_point:g} or {as_comma:g}. "
+                "Save the file with commas between columns and a decimal point."
+            )
+    return "."

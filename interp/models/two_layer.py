@@ -1,0 +1,54 @@
+"""The two-layer network of feature-learning theory, with its output scaled by its width."""
+
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from interp.models.activations import activation
+from interp.models.anatomy import Activations, Anatomy, Unit, Weights
+from interp.models.base import Model, ModelConfig, Sizes, blank, normal
+
+
+class TwoLayerConfig(ModelConfig):
+    inputs: ClassVar[str] = "vectors"
+
+    width: int = Field(ge=1, le=1_000_000)
+    activation: Literal["tanh", "relu"] = "tanh"
+    scaling: Literal["root", "mean"] = "root"
+    """aᵀσ/√N with a ~ N(0, 1/N), or the mean-field aᵀσ/N with a ~ N(0, 1)."""
+    init_std: float | None = Field(None, gt=0)
+    """Of the input weights; by default 1/√d."""
+    bias_std: float = Field(0.0, ge=0)
+    readout_init: Literal["gaussian", "ones"] = "gaussian"
+
+    def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
+        return TwoLayer(self, sizes, generator)
+
+
+class TwoLayer(Model):
+    def __init__(self, config: TwoLayerConfig, sizes: Sizes, generator: torch.Generator) -> None:
+        super().__init__()
+        width, mean_field = config.width, config.scaling == "mean"
+        self.activation = activation(config.activation, 1)
+        self.scale = 1 / width if mean_field else width**-0.5
+        std = config.init_std or sizes.features**-0.5
+        self.W_in = normal(generator, width, sizes.features, std=std)
+        self.b_in = normal(generator, width, std=config.bias_std)
+        self.W_out = normal(generator, width, sizes.logits, std=1 if mean_field else self.scale)
+        if config.readout_init == "ones":
+            self.W_out.data.fill_(1 if mean_field else self.scale)
+        self.b_out = nn.Parameter(blank(sizes.logits))
+
+    def trace(self, inputs: Tensor) -> Activations:
+        hidden = self.activation(nn.functional.linear(inputs, self.W_in, self.b_in))
+        return Activations(hidden @ self.W_out * self.scale + self.b_out, hidden)
+
+    def anatomy(self) -> Anatomy:
+        return Anatomy(
+            input_weights={"in": Weights.stored("W_in", ("W_out", 0))},
+            units={"in": Unit("b_in", self.activation)},
+            forward=self.run,
+            outputs=frozenset({"logits", "hidden"}),
+        )

@@ -1,0 +1,105 @@
+"""The `spikes` pass: each matrix's singular values against the edge of those of noise."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+from pydantic import Field
+from torch import Tensor
+
+from interp.errors import InputError, listing, suggestion
+from interp.passes.base import Measured, Pass
+from interp.passes.blocks import Block, Checkpoints
+from interp.passes.matrices import LARGEST_SIDE, matrix_of, matrix_sides, spectrum_of
+from interp.passes.user_data import load_vector
+from interp.probes.links import information_exponent
+from interp.probes.spikes import spike_overlap, spikes_among
+
+_SHORTEST_SIDE = 16  # fewer singular values make no bulk
+_PLACES = 48
+
+
+class Spikes(Pass):
+    name = "spikes"
+    version = 1
+
+    direction: Path | list[float] | None = None
+    """A vector, or a file that holds one. A recipe's is its target's."""
+    matrices: list[str] = Field(default_factory=list)
+    """By default, all whose shorter side is from 16 to 2,048."""
+
+    def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
+        anatomy, sides = checkpoints.anatomy, matrix_sides(checkpoints.history)
+        for name in self.matrices:
+            if name not in sides:
+                raise InputError(f"spikes.matrices: {name} is no matrix. {suggestion(name, sides)}")
+        sides = {
+            name: both
+            for name, both in sides.items()
+            if name in self.matrices
+            or (not self.matrices and _SHORTEST_SIDE <= min(both) <= LARGEST_SIDE)
+        }
+        if self.direction is None:
+            inputs = {name for view in anatomy.input_weights.values() for name in view.tensors}
+            aimed = [name for name in sides if name in inputs and anatomy.direction is not None]
+            return {"sides": sides, "direction": anatomy.direction, "aimed": aimed}
+        direction = load_vector(self.direction, "spikes.direction")
+        if not (aimed := [name for name, both in sides.items() if len(direction) in both]):
+            shapes = listing(
+                f"{name} ({rows} x {columns})" for name, (rows, columns) in sides.items()
+            )
+            raise InputError(
+                f"spikes.direction has {len(direction):,} entries, which fits no side of "
+                f"{shapes or 'a matrix that is large enough'}."
+            )
+        return {"sides": sides, "direction": direction, "aimed": aimed}
+
+    def measure(self, block: Block) -> Measured:
+        rows = [self._of_matrix(block, name) for name in self.prepared["sides"]]
+        return {
+            key: (
+                "matrix place" if key == "values" else "matrix",
+                torch.stack([row[key] for row in rows], 1),
+            )
+            for key in (rows[0] if rows else ())
+        }
+
+    def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
+        if not nodes:
+            return
+        node, sides, link = nodes[""], self.prepared["sides"], checkpoints.anatomy.link
+        node.coords["matrix"] = list(sides)
+        node["rank"] = (("matrix", "place"), [_places(min(both)) + 1 for both in sides.values()])
+        spiked = node["spikes"].to_numpy() > 0
+        since = len(spiked) - np.logical_and.accumulate(spiked[::-1]).sum(0)
+        node["spike_step"] = ("matrix", np.r_[node["step"].to_numpy(), np.nan][since])
+        if self.prepared["aimed"]:
+            node["overlap_chance"] = 1 / len(self.prepared["direction"])
+        if link and self.direction is None:
+            node["information_exponent"] = information_exponent(link)
+        node.attrs["direction"] = "the target's" if self.direction is None else "the given"
+
+    def _of_matrix(self, block: Block, name: str) -> dict[str, Tensor]:
+        values, (rows, columns) = spectrum_of(block, name), self.prepared["sides"][name]
+        top, edge, threshold, number = spikes_among(values, max(rows, columns))
+        measured = {"top": top, "edge": edge, "threshold": threshold, "spikes": number.int()}
+        measured["values"] = values[:, _places(min(rows, columns))].float()
+        if name in self.prepared["aimed"]:
+            direction, matrix = self.prepared["direction"], matrix_of(block, name)
+            measured["overlap"] = spike_overlap(
+                matrix if columns == len(direction) else matrix.mT, direction
+            )
+        elif self.prepared["aimed"]:
+            measured["overlap"] = torch.full_like(top, torch.nan)
+        return measured
+
+
+def _places(count: int) -> np.typing.NDArray[np.int64]:
+    """The largest few, and the rest evenly. A small matrix repeats some."""
+    first = np.arange(_PLACES // 4).clip(max=count - 1)
+    return np.r_[
+        first, np.linspace(first[-1], count - 1, _PLACES - len(first) + 1)[1:].round().astype(int)
+    ]

@@ -1,0 +1,119 @@
+"""Three functions of k of n signs, on inputs that are not uniform: an AND, and two easier parities."""
+
+from typing import Any, ClassVar, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from interp.tasks.base import Batch, InputKind, Task
+from interp.tasks.sampled import SampledConfig, SampledTask
+
+
+class _BitsConfig(SampledConfig):
+    inputs: ClassVar[InputKind] = "bits"
+
+    bits: int = Field(ge=2, le=100_000)
+    degree: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.degree > self.bits:
+            raise ValueError(f"task.degree = {self.degree} is more than task.bits = {self.bits}")
+        return self
+
+
+class SparseAndConfig(_BitsConfig):
+    degree: int = Field(3, ge=1)
+
+    def build(self, generator: torch.Generator, device: torch.device) -> Task:
+        return SparseAnd(self, generator, device)
+
+
+class MixedParityConfig(_BitsConfig):
+    mix: float = Field(0.5, ge=0, le=1)
+    """The share of the inputs in which all the relevant bits agree."""
+
+    @model_validator(mode="after")
+    def _is_odd(self) -> Self:
+        if self.degree % 2 == 0:
+            raise ValueError("task.degree must be odd, or bits that agree always have parity +1")
+        return self
+
+    def build(self, generator: torch.Generator, device: torch.device) -> Task:
+        return MixedParity(self, generator, device)
+
+
+class AnisotropicParityConfig(_BitsConfig):
+    inputs: ClassVar[InputKind] = "vectors"
+
+    anisotropy: float = Field(0.0, ge=0, le=2)
+    """α: the relevant coordinates are n^(α/2) times as large as the others."""
+
+    def build(self, generator: torch.Generator, device: torch.device) -> Task:
+        return AnisotropicParity(self, generator, device)
+
+
+class _Bits(SampledTask):
+    classes = 2
+    draws_ahead = True
+
+    def __init__(
+        self, config: _BitsConfig, generator: torch.Generator, device: torch.device
+    ) -> None:
+        self.features = config.bits
+        self._relevant = sorted(
+            torch.randperm(config.bits, generator=generator)[: config.degree].tolist()
+        )
+        self.support = tuple(self._relevant)
+        super().__init__(config, generator, device)
+
+    def anatomy(self) -> dict[str, Any]:
+        return {"plain_parity": False}
+
+    def _parity(self, signs: Tensor) -> Tensor:
+        return (signs[:, self._relevant].prod(-1) > 0).long()
+
+
+class SparseAnd(_Bits):
+    """Each bit is +1 with probability 2^(−1/k), so that half of the labels are true."""
+
+    def draw(self, count: int, generator: torch.Generator, device: torch.device) -> Batch:
+        uniform = torch.rand(count, self.features, generator=generator, device=device)
+        on = uniform < 2 ** (-1 / len(self._relevant))
+        return Batch(2.0 * on - 1, on[:, self._relevant].all(-1).long())
+
+
+class MixedParity(_Bits):
+    """Where the relevant bits agree, each is the label. That gives a gradient, and fixed features
+    get only that part right (Daniely and Malach)."""
+
+    def __init__(
+        self, config: MixedParityConfig, generator: torch.Generator, device: torch.device
+    ) -> None:
+        self._mix = config.mix
+        super().__init__(config, generator, device)
+
+    def draw(self, count: int, generator: torch.Generator, device: torch.device) -> Batch:
+        uniform = torch.rand(count, self.features + 1, generator=generator, device=device)
+        signs, agree = 2.0 * (uniform[:, 1:] < 0.5) - 1, uniform[:, :1] < self._mix
+        relevant = signs[:, self._relevant]
+        signs[:, self._relevant] = torch.where(agree, relevant[:, :1], relevant)
+        return Batch(signs, self._parity(signs))
+
+
+class AnisotropicParity(_Bits):
+    """x = Az, with z uniform on ±1/√n and A diagonal."""
+
+    def __init__(
+        self, config: AnisotropicParityConfig, generator: torch.Generator, device: torch.device
+    ) -> None:
+        self._stretch = config.bits ** (config.anisotropy / 2)
+        super().__init__(config, generator, device)
+
+    def draw(self, count: int, generator: torch.Generator, device: torch.device) -> Batch:
+        uniform = torch.rand(count, self.features, generator=generator, device=device)
+        signs = 2.0 * (uniform < 0.5) - 1
+        inputs = signs * self.features**-0.5
+        inputs[:, self._relevant] *= self._stretch
+        return Batch(inputs, self._parity(signs))
