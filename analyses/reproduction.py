@@ -5,12 +5,13 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+import xarray as xr
 
 import interp
 
@@ -35,6 +36,18 @@ def findings(folder: Path, kind: str) -> list[dict[str, Any]]:
     """The values and the text of each finding of one kind, from a folder's `summary.json`."""
     listed = json.loads((folder / "summary.json").read_text("utf-8"))["findings"]
     return [each["values"] | {"text": each["text"]} for each in listed if each["kind"] == kind]
+
+
+def swept(recipe: str, overrides: Mapping[str, Any] | None = None) -> xr.DataTree:
+    """The results of a sweep, of which no file is kept."""
+    with tempfile.TemporaryDirectory() as folder:
+        return interp.sweep(recipe, out=folder, overrides=overrides)
+
+
+def span(values: Iterable[float], form: str = ".2f") -> str:
+    """The least and the most, as `0.69–0.77`."""
+    listed = [float(value) for value in values]
+    return "–".join(dict.fromkeys(format(end(listed), form) for end in (min, max)))
 
 
 def in_parallel(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:

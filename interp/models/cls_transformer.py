@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from interp.models.anatomy import Activations, Anatomy, Circuits, Heads, State
-from interp.models.base import Model, ModelConfig, Sizes, blank, normal, uniform
+from interp.models.base import Model, ModelConfig, Sizes, blank, uniform
 
 
 class ClsTransformerConfig(ModelConfig):
@@ -17,8 +17,6 @@ class ClsTransformerConfig(ModelConfig):
     heads: int = Field(16, ge=1, le=10_000)
     d_head: int = Field(4, ge=1, le=100_000)
     d_mlp: int = Field(64, ge=1, le=1_000_000)
-    init_std: float | None = Field(None, gt=0)
-    """Gaussian weights of this size, in place of Xavier's uniform ones."""
 
     def build(self, sizes: Sizes, generator: torch.Generator) -> Model:
         return ClsTransformer(self, sizes, generator)
@@ -33,8 +31,6 @@ class ClsTransformer(Model):
         super().__init__()
 
         def drawn(*shape: int) -> nn.Parameter:
-            if config.init_std:
-                return normal(generator, *shape, std=config.init_std)
             return uniform(generator, *shape, bound=(6 / sum(shape[-2:])) ** 0.5)
 
         model, heads, inner = config.d_model, config.heads, config.d_head

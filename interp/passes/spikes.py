@@ -43,8 +43,10 @@ class Spikes(Pass):
             or (not self.matrices and _SHORTEST_SIDE <= min(both) <= LARGEST_SIDE)
         }
         if self.direction is None:
-            inputs = {name for view in anatomy.input_weights.values() for name in view.tensors}
-            aimed = [name for name in sides if name in inputs and anatomy.direction is not None]
+            views = anatomy.input_weights.values() if anatomy.direction is not None else ()
+            aimed = [name for view in views for name in view.tensors]
+            for name in aimed:  # too small for a bulk, a matrix still has a direction
+                sides.setdefault(name, matrix_of(checkpoints.last, name).shape[1:])
             return {"sides": sides, "direction": anatomy.direction, "aimed": aimed}
         direction = load_vector(self.direction, "spikes.direction")
         if not (aimed := [name for name, both in sides.items() if len(direction) in both]):
@@ -72,6 +74,10 @@ class Spikes(Pass):
             return
         node, sides, link = nodes[""], self.prepared["sides"], checkpoints.anatomy.link
         node.coords["matrix"] = list(sides)
+        node["has_bulk"] = (
+            "matrix",
+            [min(both) >= _SHORTEST_SIDE or name in self.matrices for name, both in sides.items()],
+        )
         node["rank"] = (("matrix", "place"), [_places(min(both)) + 1 for both in sides.values()])
         spiked = node["spikes"].to_numpy() > 0
         since = len(spiked) - np.logical_and.accumulate(spiked[::-1]).sum(0)
@@ -100,6 +106,5 @@ class Spikes(Pass):
 def _places(count: int) -> np.typing.NDArray[np.int64]:
     """The largest few, and the rest evenly. A small matrix repeats some."""
     first = np.arange(_PLACES // 4).clip(max=count - 1)
-    return np.r_[
-        first, np.linspace(first[-1], count - 1, _PLACES - len(first) + 1)[1:].round().astype(int)
-    ]
+    rest = np.linspace(first[-1], count - 1, _PLACES - len(first) + 1)[1:]
+    return np.concatenate([first, rest.round().astype(np.int64)])

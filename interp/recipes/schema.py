@@ -89,7 +89,9 @@ class RecordConfig(Options):
     test_every: int = Field(10, ge=1)
     control: bool = False
     """Train the same initial weights on random labels too, and log how far they move."""
-    baselines: list[Literal["frozen", "tangent", "features", "kernel", "forest"]] = []
+    baselines: list[Literal["frozen", "tangent", "features", "kernel", "forest"]] = Field(
+        default_factory=list
+    )
     """Models that learn no features, scored on the same test set."""
 
 

@@ -1,5 +1,6 @@
 """Models that learn no features, on a run's own data and test set."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from interp.training.trainer import Trainer
 def baseline_scores(recipe: Recipe, device: torch.device) -> dict[str, dict[str, float]]:
     """For each of `record.baselines`, its test `loss` and `accuracy`, where it has them."""
     plain = replace(recipe, record=recipe.record.model_copy(update={"control": False}))
-    found = {}
+    found: dict[str, dict[str, float]] = {}
     for name in recipe.record.baselines:
         trainer = Trainer(plain, device)
         logits, test = _BASELINES[name](trainer).to(device), trainer.task.test
@@ -64,11 +65,12 @@ class _Linearised(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         moved = {name: each - self._start[name] for name, each in self.model.named_parameters()}
-        start, change, *_ = torch.func.jvp(
-            lambda state: torch.func.functional_call(self.model, state, (inputs,)),
-            (self._start,),
-            (moved,),
-        )
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # torch's own
+            start, change, *_ = torch.func.jvp(
+                lambda state: torch.func.functional_call(self.model, state, (inputs,)),
+                (self._start,),
+                (moved,),
+            )
         return torch.add(start, change)
 
 

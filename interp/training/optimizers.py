@@ -23,8 +23,10 @@ def optimizer_for(recipe: Recipe, task: Task, model: Model) -> torch.optim.Optim
         if name not in named:
             raise InputError(f"train.frozen: the model has no {name}. {suggestion(name, named)}")
     projects = config.optimizer in ("spherical", "normalized")
+    # The mean-field step is N times the gradient, which suits only what belongs to one neuron.
+    frozen = [*config.frozen, *["b_out"] * (config.optimizer == "langevin")]
     for name, each in named.items():
-        each.requires_grad_(name not in config.frozen and (name == "W_in" or not projects))
+        each.requires_grad_(name not in frozen and (name == "W_in" or not projects))
     if not (trained := [each for each in named.values() if each.requires_grad]):
         raise InputError(f"{config.optimizer} has nothing to train in this {recipe.model.kind}.")
     if config.optimizer in ("sgd", "adam", "adamw"):

@@ -96,6 +96,5 @@ def test_the_command_exports_svg_and_csv(cli, tmp_path, monkeypatch):
     assert ">loss drop<" in (tmp_path / "figures/timeline.svg").read_text()
     monkeypatch.setitem(sys.modules, "kaleido", None)
     assert (
-        "pip install 'interp[svg]'"
-        in cli("report", "reports/log", "--export", tmp_path / "figures").err
+        "pip install '.[svg]'" in cli("report", "reports/log", "--export", tmp_path / "figures").err
     )

@@ -23,6 +23,12 @@ CASES = {
     "duplicate": (lambda x: probes.duplicate_token_score(x, TOKENS).score, (2, 3, 20, 20)),
     "profile": (probes.attention_profile, (2, 3, 20, 20)),
     "even_odd": (lambda x: probes.even_odd(x).score, (16,)),
+    "edge": (lambda x: probes.find_spikes(x).edge, (9, 5)),
+    "overlap": (lambda x: probes.spike_overlap(x, torch.ones(5)), (9, 5)),
+    "relevant_attention": (lambda x: probes.relevant_attention(x, [1]), (4, 2, 5)),
+    "capacity": (lambda x: probes.capacity_norms(x, x, x).capacity, (6, 3)),
+    "alignment": (lambda x: probes.kernel_alignment(x, torch.eye(4)[:, :2]), (4, 5)),
+    "input_use": (lambda x: probes.input_use(x, torch.ones(4, 2)), (4, 5)),
     "kl": (lambda x: probes.strategy_kl(x, torch.full((2, 4), 0.25)), (2, 4)),
 }
 

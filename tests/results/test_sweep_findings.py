@@ -31,6 +31,7 @@ def table_of(axes, time, fitted=lambda *_: None):
             False,
             [0, min(step, BUDGET)],
             {"test_accuracy": [0.5, 0.9]},
+            {},
         )
     table = outcome_table(outcomes, axes, Goal())
     return table.assign(error=xr.full_like(table["success"].isel(seed=0, drop=True), "", str))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.errors import InputError, listing
+from interp.extras import how_to_install
 from interp.models.anatomy import Activations, Heads, State, Weights
 from interp.models.hints import Facts
 from interp.models.lens.layout import Layout

@@ -97,6 +97,9 @@ class LensTransformer(Model):
     def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
         return self.bridge.parameters()
 
+    def named_parameters(self, *args: Any, **keywords: Any) -> Iterator[tuple[str, nn.Parameter]]:
+        return self.bridge.named_parameters()
+
     def to(self, *args: Any, **keywords: Any) -> Self:
         move(self.bridge, *args, **keywords)
         return self

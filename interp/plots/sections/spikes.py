@@ -23,8 +23,9 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
         drawing.add_curve(figure, own["top"], "largest", style.series_line(0))
         drawing.add_curve(figure, own["edge"], "edge of the noise", _EDGE)
         caption = f"Independent entries would stay at the edge; a spike is clearly above it.{cut}"
-        yield Panel(f"spikes/{name}/top", f"Spike of {name}", caption, figure, variant=variant)
-        yield _spectrum(own, name, variant)
+        if own["has_bulk"]:
+            yield Panel(f"spikes/{name}/top", f"Spike of {name}", caption, figure, variant=variant)
+            yield _spectrum(own, name, variant)
         if "overlap" in own and own["overlap"].notnull().any():
             figure = drawing.step_figure(results, "squared overlap", range=[-0.04, 1.04])
             drawing.add_curve(figure, own["overlap"], "top singular vector", style.series_line(0))

@@ -34,7 +34,8 @@ def _best(node: xr.Dataset, axes: list[str]) -> Finding:
     cell = own.sel(point)
     mean, low, high = (float(cell[f"mean{end}"]) for end in ("", "_low", "_high"))
     seeds = int(cell["score"].count())
-    text = f"The {'best ' * bool(axes)}mean {metric.replace('_', ' ')} is {spell(mean)} over {counted(seeds, 'seed')}"
+    what = f"{'best ' * bool(axes)}mean {metric.replace('_', ' ')}"
+    text = f"The {what} is {spell(mean)} over {counted(seeds, 'seed')}"
     if seeds > 1:
         text += (
             f" (95% interval {spell(max(low, 0))} to {spell(min(high, 1) if sign > 0 else high)})"

@@ -24,8 +24,11 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
     name = ranked_matrices(node)[0]
     own, spiked = node.sel(matrix=name), int((node["spikes"][-1] > 0).sum())
     last, aimed = own.isel(step=-1), "overlap" in own
-    values = {"matrix": name} | {key: last[key].item() for key in ("top", "edge", "spikes")}
+    values = {key: last[key].item() for key in ("matrix", "top", "edge", "spikes")}
     against = f"{number(values['top'])} against an edge of {number(values['edge'])}"
+    if not own["has_bulk"]:
+        yield _overlap(own, name)
+        return
     if not values["spikes"]:
         subject = f"`{name}` ends with no spike" if aimed else "No matrix ends with a spike"
         whose = "its largest singular value" if aimed else f"the largest singular value of `{name}`"
@@ -50,11 +53,13 @@ def _overlap(own: xr.Dataset, name: str) -> Finding:
     curve, chance = Curve.of(own["overlap"]), float(own["overlap_chance"])
     first, last = curve.values[[0, -1]]
     text = (
-        f"The spike's squared overlap with {own.attrs['direction']} direction goes from {first:.3f} "
-        f"to {last:.3f} (chance {chance:.2g})."
+        f"The squared overlap of `{name}`'s top singular vector with {own.attrs['direction']} "
+        f"direction goes from {first:.3f} to {last:.3f} (chance {chance:.2g})."
     )
     if "information_exponent" in own:
         text += f" The target's information exponent is {int(own['information_exponent'])}."
     rise = largest_change(curve, +1) if last > 10 * chance else None
     values = {"matrix": name, "first": first, "last": last, "chance": chance}
-    return Finding("spikes", "overlap", text, values, mechanism("spike aligns", rise, name))
+    return Finding(
+        "spikes", "overlap", text, values, mechanism("alignment with the direction", rise, name)
+    )

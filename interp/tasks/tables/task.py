@@ -28,7 +28,7 @@ class TableConfig(TaskConfig):
     file: str
     target: str | None = None
     """The column of classes; by default the last."""
-    ignore: list[str] = []
+    ignore: list[str] = Field(default_factory=list)
     test_fraction: float = Field(0.2, gt=0, lt=1)
     train_fraction: float = Field(1.0, gt=0, le=1)
     """Of the rows that are not for testing."""
