@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 ANALYSES := $(filter-out %/reproduction.py,$(wildcard analyses/*.py))
+BENCHMARKS := $(filter-out %/timing.py,$(wildcard benchmarks/*.py))
 
 .PHONY: demo test lint verify analyses bench install
 
@@ -26,7 +27,7 @@ analyses: $(INSTALLED)
 	for script in $(ANALYSES); do $(BIN)/python $$script || exit; done
 
 bench: $(INSTALLED)
-	for script in benchmarks/*.py; do $(BIN)/python $$script || exit; done
+	for script in $(BENCHMARKS); do $(BIN)/python $$script || exit; done
 
 install: $(INSTALLED)
 

@@ -43,7 +43,7 @@ def main() -> None:
             Claim(
                 "their growth (claim: slower than √T)",
                 "as log T",
-                f"{needed[-1] / needed[0]:.1f} times for {lengths[-1] / lengths[0]:.0f} times the context, or T^{exponent:.2f}",
+                f"as T^{exponent:.2f}",
                 0 < exponent < 0.5,
             ),
         ]

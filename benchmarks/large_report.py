@@ -1,20 +1,19 @@
 """The report of 10,000 checkpoints of 2,000 neurons: its size, and how quickly it opens and follows.
 
 The history is three matrices on C13 whose neurons drift from noise to waves, with one spike in the
-loss. It takes 3 GB of disk and about 8 GB of memory. The baseline is a page of plotly.js alone, which
+loss. It takes 9 GB of disk. The baseline is a page of plotly.js alone, which
 no report can open faster than.
 """
 
-import math
 import shutil
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
-import torch
 from playwright.sync_api import Page, sync_playwright
 from plotly.offline import get_plotlyjs
+from timing import drifting
 
 import interp
 
@@ -31,17 +30,8 @@ FOLLOW = """async (frame) => {
 
 
 def record(folder: Path) -> None:
-    generator = torch.Generator().manual_seed(0)
-    frequency = torch.randint(1, ORDER // 2 + 1, (NEURONS, 1), generator=generator)
-    left, right = 2 * math.pi * torch.rand(2, NEURONS, 1, generator=generator)
-    angle = 2 * math.pi * frequency * torch.arange(ORDER) / ORDER
-    waves = torch.stack([(angle + phase).cos() for phase in (left, right, left + right)])
-    noise = torch.randn(waves.shape, generator=generator)
     with interp.Recorder(folder) as recorder:
-        for step in range(CHECKPOINTS):
-            done = 1 / (1 + math.exp((5000 - step) / 800))
-            noise = 0.999 * noise + 0.045 * torch.randn(waves.shape, generator=generator)
-            weights = dict(zip(("left", "right", "out"), done * waves + 0.3 * noise, strict=True))
+        for step, (done, weights) in enumerate(drifting(CHECKPOINTS, NEURONS, ORDER)):
             recorder.record(
                 step, weights, {"train_loss": 9.0 if step == SPIKE else 2.6 - 2.5 * done}
             )
@@ -56,7 +46,7 @@ def seconds_until(page: Page, path: Path, condition: str) -> float:
 
 def main(folder: Path) -> None:
     record(folder / "run")
-    results = interp.analyze(folder / "run", group=f"C{ORDER}")
+    results = interp.analyze(folder / "run", group=f"C{ORDER}", out=folder / "out")
     began = time.perf_counter()
     report = interp.write_report(results, folder / "report.html")
     print(f"written in {time.perf_counter() - began:.1f} s; {report.stat().st_size / 1e6:.1f} MB")

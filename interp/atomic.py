@@ -11,6 +11,7 @@ from typing import Any
 from interp.errors import RunError, reason
 
 TEMPORARY_FILES = ".*.partial"
+_LARGE_WRITE = 1 << 20
 
 
 class GuardedFile(io.FileIO):
@@ -20,6 +21,7 @@ class GuardedFile(io.FileIO):
     """
 
     failure: OSError | None = None
+    durable = False
 
     def write(self, data: Any, /) -> int:
         view = memoryview(data).cast("B")
@@ -29,6 +31,11 @@ class GuardedFile(io.FileIO):
                 written += super().write(view[written:])
             except OSError as error:
                 self.failure = error
+        if self.durable and written >= _LARGE_WRITE and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # starts the disk now, so that the final sync is short
+                os.posix_fadvise(
+                    self.fileno(), self.tell() - written, written, os.POSIX_FADV_DONTNEED
+                )
         return len(view)
 
     def truncate(self, size: int | None = None, /) -> int:
@@ -49,6 +56,7 @@ def atomic_file(path: Path, *, durable: bool = True) -> Iterator[GuardedFile]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with GuardedFile(temporary, "x+") as file:
+            file.durable = durable
             try:
                 yield file
             finally:

@@ -1,5 +1,6 @@
 """The meaning of `--device`."""
 
+import gc
 import re
 
 import torch
@@ -27,3 +28,17 @@ def resolve_device(name: str | torch.device) -> torch.device:
     ):
         raise InputError(f"torch finds no {name} device on this machine. Use --device cpu or auto.")
     return device
+
+
+def out_of_memory(error: BaseException | None) -> bool:
+    """Whether a device ran out of memory, in `error` or in what caused it."""
+    if error is None:
+        return False
+    mps = isinstance(error, RuntimeError) and "MPS backend out of memory" in str(error)
+    return mps or isinstance(error, torch.OutOfMemoryError) or out_of_memory(error.__cause__)
+
+
+def release_memory() -> None:
+    """Free what a failed attempt held, before a smaller one."""
+    gc.collect()
+    torch.cuda.empty_cache()

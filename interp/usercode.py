@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from interp.errors import InputError, InterpError, reason, suggestion
+
+IMPORTED: dict[str, ModuleType] = {}
+"""The modules that the user has named, which another machine cannot be expected to have."""
 
 
 def import_object(spec: str, flag: str) -> Any:
@@ -26,6 +30,7 @@ def import_object(spec: str, flag: str) -> Any:
     folder = path.parent if where.endswith(".py") else Path()
     with blamed(f"importing {where}"), _searching(folder):
         module = _import_file(path) if where.endswith(".py") else importlib.import_module(where)
+    IMPORTED[module.__name__] = module
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from functools import partial
@@ -35,16 +36,16 @@ def run_jobs(
     """Yield each job's index and result as it ends. One worker is this process itself."""
     guarded = partial(_guarded, work)
     if scheduler and jobs:
-        yield from _on_cluster(guarded, jobs, scheduler)
+        yield from on_cluster(work, jobs, scheduler)
     elif workers > 1 and jobs[1:]:
         yield from _on_cores(guarded, jobs, workers)
     else:
         yield from enumerate(map(guarded, jobs))
 
 
-def _guarded(work: Callable[[_Job], _Result], job: _Job) -> _Result | Failure:
+def _guarded(work: Callable[..., _Result], *arguments: Any) -> _Result | Failure:
     try:
-        return work(job)
+        return work(*arguments)
     except InterpError as error:
         return Failure(str(error))
     except Exception as error:
@@ -88,14 +89,19 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_cluster(
-    work: Callable[[_Job], Any], jobs: Sequence[_Job], address: str
-) -> Generator[tuple[int, Any], None, None]:
-    """Dask gives a lost worker's job to another, and gives up on one that kills several."""
+def on_cluster(
+    work: Callable[..., _Result], jobs: Sequence[_Job], address: str, *shared: bytes
+) -> Generator[tuple[int, _Result | Failure], None, None]:
+    """Like `run_jobs`. `shared` is sent once, and follows the job among `work`'s arguments.
+
+    Dask gives a lost worker's job to another, and gives up on one that kills several.
+    """
     with connected(address) as client:
         from distributed import KilledWorker, as_completed
 
-        futures = client.map(work, jobs, pure=False, key="interp")
+        with warnings.catch_warnings(action="ignore"):  # of its size; scattered, it could be lost
+            sent = [[client.submit(bytes, each, pure=False)] * len(jobs) for each in shared]
+        futures = client.map(partial(_guarded, work), jobs, *sent, pure=False, key="interp")
         indices = {future.key: index for index, future in enumerate(futures)}
         for future in as_completed(futures, loop=client.loop):
             try:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from interp.cli import terminal
-from interp.cli.flags import Device, Json, Log, Source
+from interp.cli.flags import Device, Json, Log, Scheduler, Source
 from interp.cli.showing import conclude
 from interp.cli.watching import follow
 
@@ -64,6 +64,7 @@ def analyze(
     anatomy: Annotated[
         str | None, typer.Option(metavar="FILE", help="TOML with what a state dict cannot tell.")
     ] = None,
+    scheduler: Scheduler = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="Follow a running job, and keep the report up to date.")
     ] = False,
@@ -86,6 +87,7 @@ def analyze(
         model=model,
         data=data,
         anatomy=anatomy,
+        scheduler=scheduler,
     )
     if watch:
         results, folder = follow(source, log, out, measure)

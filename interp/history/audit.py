@@ -6,7 +6,6 @@ history of any size as it streams past.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -25,13 +24,45 @@ _FEWEST_TO_JUDGE = 16  # with fewer entries, noise alone can jump and come back
 _JUMP = 5.0
 
 
-@dataclass(frozen=True)
-class Sketches:
-    """For each step, the sampled entries of the tensors side by side, and a checksum of each."""
+class Trail:
+    """What the tests keep of each checkpoint's sketch: a few numbers for each tensor."""
 
-    steps: list[int] = field(default_factory=list)
-    samples: NDArray[Any] = field(default_factory=lambda: np.empty(0))
-    checksums: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    def __init__(self, history: History, names: Sequence[str]) -> None:
+        sizes = [len(_sampled(history.tensors[name].size, len(names))) for name in names]
+        self.names, self.sizes, self.steps = names, np.array(sizes), list[int]()
+        self.first = self.latest = np.empty((0, sum(sizes)))
+        """The samples of the first three checkpoints, and of the last two."""
+        self._parts: list[tuple[NDArray[Any], ...]] = []
+
+    def add(self, steps: Sequence[int], samples: NDArray[Any], checksums: NDArray[Any]) -> None:
+        """The next sketches."""
+        starts = np.cumsum(self.sizes) - self.sizes
+        values = np.concatenate([self.latest, samples])
+        if not np.isfinite(samples).all():
+            values = np.nan_to_num(values, posinf=0, neginf=0)
+
+        def distances(apart: int) -> NDArray[Any]:
+            change = (values[apart:] - values[:-apart])[-len(steps) :]
+            return np.asarray(np.sqrt(np.add.reduceat(np.square(change, change), starts, 1)))
+
+        marks = [
+            [
+                hash((int(sum_), part.tobytes()))
+                for sum_, part in zip(sums, np.split(row, starts[1:]), strict=True)
+            ]
+            for row, sums in zip(samples, checksums, strict=True)
+        ]
+        self._parts.append((distances(1), distances(2), np.array(marks)))
+        self.first = np.concatenate([self.first, values[len(self.latest) :][: 3 - len(self.first)]])
+        self.latest = values[-2:].copy()
+        self.steps += steps
+
+    def columns(self) -> list[NDArray[Any]]:
+        """`[step, tensor]`: the distances to the next checkpoint and to the one after, and a hash."""
+        return [np.concatenate(column) for column in zip(*self._parts, strict=True)]
+
+    def by_tensor(self, samples: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        return dict(zip(self.names, np.split(samples, np.cumsum(self.sizes)[:-1], 1), strict=True))
 
 
 def audited_names(history: History, names: Sequence[str]) -> list[str]:
@@ -45,7 +76,10 @@ def sketch(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The samples and the checksums of `[step, ...]` tensors."""
     rows = [tensor.reshape(len(tensor), -1) for tensor in tensors]
     rows = [row if row.dtype == torch.float64 else row.float() for row in rows]
-    samples = [row[:, _sampled(row.shape[1], len(rows)).to(row.device)].float() for row in rows]
+    samples = [
+        row.gather(1, _sampled(row.shape[1], len(rows)).to(row.device).expand(len(row), -1)).float()
+        for row in rows
+    ]
     sums = [row.contiguous().view(torch.int32).sum(1, dtype=torch.int32) for row in rows]
     return torch.cat(samples, 1), torch.stack(sums, 1)
 
@@ -53,7 +87,7 @@ def sketch(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 def check_history(history: History, progress: Callable[[int, int], None]) -> list[Fault]:
     """Read everything, and return every fault."""
     names, faults = audited_names(history, history.names), history.faults()
-    steps, pieces, diverged, masks = [], [], {}, None
+    trail, diverged, masks = Trail(history, names), {}, None
     for done, step in enumerate(history.steps):
         progress(done, len(history))
         try:
@@ -72,30 +106,28 @@ def check_history(history: History, progress: Callable[[int, int], None]) -> lis
         ]:
             diverged[step] = bad
         elif names:
-            steps.append(step)
-            pieces.append(sketch([values[None] for values in floats.values()]))
+            samples, checksums = sketch([values[None] for values in floats.values()])
+            trail.add([step], samples.numpy(), checksums.numpy())
     if diverged:
         step, tensors = next(iter(diverged.items()))
         text = f"From {history.unit} {step}, {_names(tensors)} holds NaN or infinite values."
         faults.append(Fault("diverged", tuple(diverged), tuple(tensors), text))
-    parts = [torch.cat(part).numpy() for part in zip(*pieces, strict=True)]
-    return faults + find_faults(history, names, Sketches(steps, *parts))
+    return faults + find_faults(history, trail)
 
 
-def find_faults(history: History, names: Sequence[str], sketches: Sketches) -> list[Fault]:
+def may_be_mixed_up(history: History) -> bool:
+    """Our own trainer cannot mix up files, but it can rightly come to rest."""
+    return history.recipe is None
+
+
+def find_faults(history: History, trail: Trail) -> list[Fault]:
     """The faults that the steps and the sketches show."""
     faults = list(_missing_steps(history))
-    # Our own trainer cannot mix up files, but it can rightly come to rest.
-    if len(sketches.steps) > 1 and history.recipe is None:
-        sizes = [len(_sampled(history.tensors[name].size, len(names))) for name in names]
-        parts = np.split(
-            np.nan_to_num(sketches.samples, posinf=0, neginf=0), np.cumsum(sizes)[:-1], 1
-        )
-        samples = dict(zip(names, parts, strict=True))
+    if len(trail.steps) > 1 and may_be_mixed_up(history):
         faults += [
-            *_repeats(history.unit, names, sketches),
-            *_jumps(history.unit, samples, sketches),
-            *_foreign_start(history, samples, sketches.steps),
+            *_repeats(history.unit, trail),
+            *_jumps(history.unit, trail),
+            *_foreign_start(history, trail.by_tensor(trail.first), trail.steps),
         ]
     return faults
 
@@ -110,15 +142,14 @@ def _names(tensors: Sequence[str]) -> str:
     return listing((f"`{name}`" for name in tensors), most=3)
 
 
-def _repeats(unit: str, names: Sequence[str], sketches: Sketches) -> Iterator[Fault]:
+def _repeats(unit: str, trail: Trail) -> Iterator[Fault]:
     alike: dict[int, list[int]] = {}
-    for step, sample, sums in zip(
-        sketches.steps, sketches.samples, sketches.checksums, strict=True
-    ):
-        alike.setdefault(hash(sample.tobytes() + sums.tobytes()), []).append(step)
+    names, last = trail.names, trail.steps[-1]
+    for step, marks in zip(trail.steps, trail.columns()[2], strict=True):
+        alike.setdefault(hash(marks.tobytes()), []).append(step)
     for steps in alike.values():
         # A warm-up begins at a learning rate of 0, and a final save often counts one step too many.
-        if len(steps) > 1 and steps not in ([0, 1], [sketches.steps[-1] - 1, sketches.steps[-1]]):
+        if len(steps) > 1 and steps not in ([0, 1], [last - 1, last]):
             text = (
                 f"{unit.capitalize()}s {listing(steps)} hold the same weights in {_names(names)}. "
                 "Unless training had come to rest, they are copies of one checkpoint."
@@ -126,21 +157,21 @@ def _repeats(unit: str, names: Sequence[str], sketches: Sketches) -> Iterator[Fa
             yield Fault("repeated", tuple(steps), tuple(names), text)
 
 
-def _jumps(unit: str, samples: Mapping[str, NDArray[Any]], sketches: Sketches) -> Iterator[Fault]:
+def _jumps(unit: str, trail: Trail) -> Iterator[Fault]:
     found: dict[tuple[int, bool], list[str]] = {}
-    for (name, sample), sums in zip(samples.items(), sketches.checksums.T, strict=True):
-        values = sample.astype(np.float64)
-        moves = np.linalg.norm(np.diff(values, axis=0), axis=1)
-        across = np.linalg.norm(values[2:] - values[:-2], axis=1)
+    columns = (column.T for column in trail.columns())
+    for (name, sample), moves, across, marks in zip(
+        trail.by_tensor(trail.latest).items(), *columns, strict=True
+    ):
         around = np.pad(moves, 1)
         usual = np.maximum(across, np.maximum(around[:-3], around[3:]))
         far = (np.minimum(moves[:-1], moves[1:]) > _JUMP * usual) & (
-            values.shape[1] >= _FEWEST_TO_JUDGE
+            sample.shape[1] >= _FEWEST_TO_JUDGE
         )
-        final = (sums == sums[-1]) & (sample == sample[-1]).all(1)
+        final = marks == marks[-1]
         borrowed = final[1:-1] & ~final[:-2] & ~final[2:] & (np.ptp(sample[-1]) > 0)
         for row in np.flatnonzero(far | borrowed):
-            found.setdefault((sketches.steps[row + 1], bool(borrowed[row])), []).append(name)
+            found.setdefault((trail.steps[row + 1], bool(borrowed[row])), []).append(name)
     for (step, is_final), names in sorted(found.items()):
         cause = "It is the final model's." if is_final else "It may come from another checkpoint."
         text = f"At {unit} {step}, {_names(names)} jumps away and comes back at the next checkpoint. {cause}"

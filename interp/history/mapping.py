@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from interp.errors import InputError
 
 
-def to_numpy(values: Any) -> NDArray[Any]:
-    """A copy on the host, in a type that netCDF can store."""
+def to_numpy(values: Any, *, copy: bool = True) -> NDArray[Any]:
+    """An array on the host, in a type that netCDF can store. A view of a tensor is always copied."""
     if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
         values = [to_numpy(value) for value in values]
     if isinstance(values, torch.Tensor):
+        copy = copy or values.untyped_storage().nbytes() != values.nbytes
         narrow = values.is_floating_point() and values.dtype.itemsize < 4
         values = (values.float() if narrow else values).numpy(force=True)
     try:
-        array = np.array(values)
+        array = (np.array if copy else np.asarray)(values, order="C")
     except ValueError:
         raise InputError("a measurement must be one array. Return several as a dict.") from None
     if array.dtype.kind not in "biuf":

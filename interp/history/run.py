@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from interp.history.base import History, Steps, file_fingerprint
@@ -29,6 +30,11 @@ class RunHistory(History):
         self.run_id = self.manifest.run_id
         self.recipe = self.manifest.recipe
         self._held: tuple[int, dict[str, Tensor]] = (-1, {})
+        self._checked: dict[str, frozenset[str]] = {}
+        self._reached = (-1, 0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": (-1, {})}
 
     @cached_property
     def tensors(self) -> Mapping[str, TensorSpec]:
@@ -78,33 +84,41 @@ class RunHistory(History):
         block = self._blank(len(positions), names)
         links, rows = self._links_of(positions), positions.copy()
         rows -= self._starts[links]
-        # Copy each stretch of consecutive rows of one segment as a slice.
-        breaks = np.flatnonzero((np.diff(links) != 0) | (np.diff(rows) != 1)) + 1
+        # Rising rows of one segment are read together.
+        breaks = np.flatnonzero((np.diff(links) != 0) | (np.diff(rows) < 1)) + 1
         for start, stop in zip([0, *breaks], [*breaks, len(rows)], strict=True):
-            stored = self._segment_tensors(int(links[start]), names)
-            for name in names:
-                block[name][start:stop] = stored[name][rows[start] : rows[stop - 1] + 1]
+            for name, stored in self._rows(
+                int(links[start]), names, rows[start:stop].tolist()
+            ).items():
+                block[name][start:stop] = stored
         return block
 
-    def _segment_tensors(self, link: int, names: Sequence[str]) -> dict[str, Tensor]:
-        """A checksum covers a whole dataset, so the last segment read is kept for the next block."""
-        held_link, held = self._held
-        if held_link != link:
-            held = {}
+    def _rows(self, link: int, names: Sequence[str], rows: list[int]) -> dict[str, Tensor]:
+        """A segment is read whole to check it, and kept for the next block. After that, in part."""
+        segment, count = self.chain[link].segment, len(self._steps_by_link[link])
+        held = self._held[1] if self._held[0] == link else {}
+        follows, self._reached = self._reached == (link, rows[0] - 1), (link, rows[-1])
         if lacking := [name for name in names if name not in held]:
-            held = held | self.chain[link].segment.tensors(lacking)
-        self._held = (link, held) if len(self._steps_by_link[link]) > 1 else (-1, {})
-        return held
+            checked = self._checked.get(mark := self._fingerprint(link), frozenset())
+            if checked.issuperset(names) and 4 * len(rows) < count and not follows:
+                return segment.tensors(names, rows)
+            self._held = (-1, {})  # freed before the next is read
+            held = held | segment.tensors(lacking)
+            self._checked[mark] = checked.union(lacking)
+            self._held = (link, held) if count > 1 else (-1, {})
+        if rows[-1] - rows[0] < len(rows):
+            return {name: held[name][rows[0] : rows[-1] + 1] for name in names}
+        return {name: torch.stack([held[name][row] for row in rows]) for name in names}
+
+    def _fingerprint(self, link: int) -> str:
+        try:
+            return file_fingerprint(path := self.chain[link].segment.path)
+        except FileNotFoundError:
+            raise missing_segment(path) from None
 
     def _fingerprints(self, positions: Steps) -> list[str]:
         links = self._links_of(positions).tolist()
-        files = {}
-        for link in set(links):
-            path = self.chain[link].segment.path
-            try:
-                files[link] = file_fingerprint(path)
-            except FileNotFoundError:
-                raise missing_segment(path) from None
+        files = {link: self._fingerprint(link) for link in set(links)}
         return [
             f"{files[link]}:{self._steps[at]}" for link, at in zip(links, positions, strict=True)
         ]

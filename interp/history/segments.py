@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from zlib_ng import zlib_ng
 
 from interp.atomic import atomic_file
 from interp.errors import DamageError, InterpError, reason
@@ -103,11 +103,14 @@ class Segment:
                 for key in tensors
             }
 
-    def tensors(self, names: list[str]) -> dict[str, Tensor]:
+    def tensors(self, names: Sequence[str], rows: list[int] | None = None) -> dict[str, Tensor]:
+        """A checksum covers a whole dataset, so chosen `rows`, which must rise, go unchecked."""
         with self._open() as file:
             datasets = {name: file["tensors"][escape(name)] for name in names}
             return {
-                name: torch.from_numpy(self._checked(dataset)).view(_dtype(dataset))
+                name: torch.from_numpy(dataset[rows] if rows else self._checked(dataset)).view(
+                    _dtype(dataset)
+                )
                 for name, dataset in datasets.items()
             }
 
@@ -178,7 +181,7 @@ def _store(group: h5py.Group, name: str, values: NDArray[Any]) -> h5py.Dataset:
 
 
 def _crc32(values: NDArray[Any]) -> int:
-    return zlib.crc32(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    return zlib_ng.crc32(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
 
 def _to_numpy(tensor: Tensor) -> NDArray[Any]:

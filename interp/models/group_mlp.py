@@ -9,6 +9,9 @@ from torch.nn.functional import embedding
 
 from interp.models.anatomy import Activations, Anatomy, Homogeneous, Weights
 from interp.models.base import Model, ModelConfig, Sizes, normal
+from interp.models.quadratic import quadratic_logits
+
+_WORTH_THE_GRID = 100_000  # hidden activations
 
 
 class GroupMLPConfig(ModelConfig):
@@ -31,6 +34,13 @@ class GroupMLP(Model):
         self.left = normal(generator, config.width, sizes.features, std=config.init_std)
         self.right = normal(generator, config.width, sizes.features, std=config.init_std)
         self.out = normal(generator, config.width, sizes.classes, std=config.init_std)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        width, order = self.left.shape
+        if not self.quadratic or len(inputs) < max(order**2 / 2, _WORTH_THE_GRID / width):
+            return self.trace(inputs).logits
+        logits = quadratic_logits(self.left, self.right, self.out)
+        return logits.index_select(0, inputs[:, 0] * order + inputs[:, 1])
 
     def trace(self, inputs: Tensor) -> Activations:
         summed = embedding(inputs[:, 0], self.left.T.contiguous())

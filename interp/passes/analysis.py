@@ -12,7 +12,7 @@ import xarray as xr
 
 from interp.devices import resolve_device
 from interp.groups import Group
-from interp.history.audit import audited_names
+from interp.history.audit import audited_names, may_be_mixed_up
 from interp.history.base import History
 from interp.history.opening import open_history
 from interp.history.selecting import select_steps
@@ -20,6 +20,7 @@ from interp.models.anatomy import Anatomy
 from interp.models.hints import gather_hints
 from interp.passes.audit import Audit
 from interp.passes.base import Pass
+from interp.passes.blocks import Reader
 from interp.passes.cache import Cache
 from interp.passes.engine import Progress, run_passes, tensors_read
 from interp.passes.inference import infer_anatomy
@@ -46,6 +47,7 @@ def analyze(
     model: torch.nn.Module | Callable[[], torch.nn.Module] | str | None = None,
     data: str | PathLike[str] | Mapping[str, Any] | None = None,
     anatomy: str | PathLike[str] | Mapping[str, Any] | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> xr.DataTree:
     """Measure every checkpoint, and return the results with one node a pass.
@@ -53,7 +55,8 @@ def analyze(
     Without `passes`, all that apply run. `options` sets theirs, as `{"lottery.tolerance": 0.02}`.
     A log without checkpoints gets its timeline alone.
     Files are written only with `out`: `results.h5`, `summary.json`, and a cache that lets the next
-    call measure only what is new. `progress` is called with the checkpoints done and their total.
+    call measure only what is new. Without it, the results must fit in memory.
+    `progress` is called with the checkpoints done and their total.
 
     The other keywords are the flags of `interp analyze`. `model` may also be a module, which is
     copied and left as it is, and `data` and `anatomy` may also be dicts.
@@ -70,7 +73,7 @@ def analyze(
     asks_more = wanted or options or steps is not None or hints.describe()
     if asks_more or history.finished is not None:
         history.require_checkpoints()
-    metrics = history.metrics
+    metrics, cache = history.metrics, Cache(folder / ".cache") if folder else None
     chosen_steps, known, chosen = list[int](), Anatomy(), Selection([], {})
     nodes, diverged, faults = dict[str, dict[str, xr.Dataset]](), list[int](), history.faults()
     if len(history):
@@ -78,15 +81,15 @@ def analyze(
         known = infer_anatomy(history, hints, wants_bits="lottery" in (wanted or ()))
         chosen = select_passes(known, wanted, options or {})
         read = {name for each in chosen.passes for name in tensors_read(each, history, known)}
-        audit = Audit(names=audited_names(history, [n for n in history.names if n in read]))
-        cache = Cache(folder / ".cache") if folder else None
+        names = audited_names(history, [name for name in history.names if name in read])
+        audit = Audit(names=names, sketched=may_be_mixed_up(history))
+        outputs = (name for each in chosen.passes for name in each.outputs)
         nodes, diverged = run_passes(
-            history,
-            known,
+            Reader(history, known, where, outputs),
             [*chosen.passes, audit],
             chosen_steps,
-            where,
             cache,
+            scheduler,
             progress or (lambda done, total: None),
         )
         faults = audit.faults(history, nodes.pop(audit.name).get(""))
@@ -113,8 +116,9 @@ def analyze(
         faults=[fault._asdict() for fault in faults],
         versions=library_versions(),
     ).to_attrs()
-    if folder:
-        save_results(results, folder)
+    if folder and cache:
+        results = save_results(results, folder)
+        cache.prune()
     return displayable(results)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import xarray as xr
 
-from interp.history.audit import Sketches, find_faults, sketch
+from interp.history.audit import Trail, find_faults, sketch
 from interp.history.base import Fault, History
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block
+from interp.results.lazy import slabs
 
 
 class Audit(Pass):
@@ -16,23 +17,24 @@ class Audit(Pass):
     version = 1
 
     names: list[str]
+    sketched: bool
+    """If not, it only finds the checkpoints that have diverged."""
 
     def tensors(self, anatomy: Anatomy) -> Iterable[str]:
         return self.names
 
     def measure(self, block: Block) -> Measured:
-        if not self.names:
+        if not (self.names and self.sketched):
             return {}
         samples, checksums = sketch([block[name] for name in self.names])
         return {"samples": ("entry", samples), "checksums": ("tensor", checksums)}
 
     def faults(self, history: History, node: xr.Dataset | None) -> list[Fault]:
         """Every fault that the measured `node` and the history's listing show."""
-        sketches = Sketches()
+        trail = Trail(history, self.names)
         if node is not None:
-            sketches = Sketches(
-                node["step"].to_numpy().tolist(),
-                node["samples"].to_numpy(),
-                node["checksums"].to_numpy(),
-            )
-        return [*history.faults(), *find_faults(history, self.names, sketches)]
+            steps, checksums = node["step"].to_numpy(), node["checksums"].to_numpy()
+            for samples in slabs(node["samples"]):
+                rows = slice(len(trail.steps), len(trail.steps) + len(samples))
+                trail.add(steps[rows].tolist(), samples, checksums[rows])
+        return [*history.faults(), *find_faults(history, trail)]

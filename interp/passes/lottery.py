@@ -16,6 +16,7 @@ from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
 from interp.passes.winners import find_winners
 from interp.probes import lottery
+from interp.results.lazy import from_when, slabs
 from interp.results.statistics import luck_p_value, ranking_score
 from interp.results.thinning import frame_steps
 
@@ -112,9 +113,8 @@ def _add_luck(node: xr.Dataset, initial: Tensor, support: list[int], winners: Te
 
 
 def _escape_steps(node: xr.Dataset) -> NDArray[np.float64]:
-    ahead = node["weakest_relevant"] > node["strongest_other"]
-    index = lottery.holds_from(torch.from_numpy(ahead.to_numpy())).numpy()
-    return np.where(index >= 0, node["step"].to_numpy()[index], np.nan)
+    ahead = map(np.greater, slabs(node["weakest_relevant"]), slabs(node["strongest_other"]))
+    return np.append(node["step"].to_numpy(), np.nan)[from_when(ahead)]
 
 
 def _samples(checkpoints: Checkpoints, label: str) -> xr.DataArray:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from interp.errors import InputError
 from interp.history.mapping import to_numpy
 from interp.passes.base import Measured
+from interp.results.lazy import StoredRows, most_in_memory
 
 
 class Variable(NamedTuple):
@@ -28,21 +29,22 @@ class Series:
     """Arrays `[step, ...]` for the `steps` that were measured."""
 
     steps: list[int]
-    arrays: dict[Variable, NDArray[Any]]
+    arrays: dict[Variable, NDArray[Any] | StoredRows]
 
     @classmethod
-    def of(cls, pass_name: str, steps: list[int], measured: Measured) -> Series:
-        """Check and copy what `Pass.measure` returned."""
+    def of(cls, pass_name: str, steps: list[int], measured: Measured, *, copy: bool) -> Series:
+        """Check what `Pass.measure` returned."""
         if not hasattr(measured, "items"):
             raise InputError(f"pass {pass_name}: measure must return a dict of measurements.")
-        arrays, sizes = {}, dict[tuple[str, str], int]()
+        arrays: dict[Variable, NDArray[Any] | StoredRows] = {}
+        sizes: dict[tuple[str, str], int] = {}
         for key, value in measured.items():
             label, name = key if isinstance(key, tuple) else ("", key)
             axes, values = value if isinstance(value, tuple) and len(value) == 2 else ((), value)
             axes = tuple(
                 axis for axis in (axes.split() if isinstance(axes, str) else axes) if axis != "step"
             )
-            array = to_numpy(values)
+            array = to_numpy(values, copy=copy)
             if array.shape[:1] != (len(steps),) or array.ndim != 1 + len(axes):
                 raise InputError(
                     f"pass {pass_name}: {name} has shape {list(array.shape)} for {len(steps)} steps "
@@ -66,16 +68,30 @@ class Series:
             raise InputError("a pass must return the same variables and shapes for every block.")
         return cls(
             [step for part in parts for step in part.steps],
-            {key: np.concatenate([part.arrays[key] for part in parts]) for key in parts[0].arrays},
+            {key: _joined([part.arrays[key] for part in parts]) for key in parts[0].arrays},
         )
 
-    def datasets(self) -> dict[str, xr.Dataset]:
+    def datasets(self, *, lazy: bool) -> dict[str, xr.Dataset]:
         """One dataset for each label, with every axis but the step numbered from 0."""
         variables: dict[str, dict[str, Any]] = {}
+        most = most_in_memory(array.nbytes for array in self.arrays.values())
         for (label, name, axes), array in self.arrays.items():
-            variables.setdefault(label, {})[name] = (("step", *axes), array)
+            large = lazy and axes and array.nbytes > most
+            data = (
+                array.for_xarray() if large and isinstance(array, StoredRows) else np.asarray(array)
+            )
+            variables.setdefault(label, {})[name] = (("step", *axes), data)
         datasets = {label: xr.Dataset(each) for label, each in variables.items()}
         for dataset in datasets.values():
             dataset.coords.update({axis: np.arange(size) for axis, size in dataset.sizes.items()})
             dataset.coords["step"] = self.steps
         return datasets
+
+
+def _joined(parts: Sequence[NDArray[Any] | StoredRows]) -> NDArray[Any] | StoredRows:
+    first = parts[0]
+    stored = [part for part in parts if isinstance(part, StoredRows) and part.dtype == first.dtype]
+    if len(stored) < len(parts):
+        return np.concatenate([np.asarray(part) for part in parts])
+    pieces = [piece for part in stored for piece in part.pieces]
+    return StoredRows(pieces, first.shape[1:], first.dtype)

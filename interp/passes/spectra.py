@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 import xarray as xr
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
@@ -15,13 +16,14 @@ from interp.models.anatomy import Anatomy
 from interp.models.pairs import roles
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
-from interp.passes.commitment import add_commitment, add_relation
+from interp.passes.commitment import add_commitment, relation
 from interp.passes.grid import block_axis, group_of
 from interp.probes.spectra import Spectrum, chance_purity, gini, irrep_spectrum
 from interp.results.thinning import frame_steps
 
 _SHUFFLES = 50
 _SHUFFLED_NEURONS = 512
+_SHUFFLED_ENTRIES = 1 << 20
 _SAMPLE_NEURONS = 24
 _SAMPLE_ENTRIES = 4096
 
@@ -37,14 +39,16 @@ class _Spectra(Pass):
         return [name for view in anatomy.group_weights.values() for name in view.tensors]
 
     def measure(self, block: Block) -> Measured:
-        measured: dict[tuple[str, str], Any] = {}
-        for label, view in block.anatomy.group_weights.items():
-            spectrum = irrep_spectrum(block.weights(view), group_of(block.anatomy))
-            measured |= {
-                (label, name): value
-                for name, value in spectrum_variables(spectrum, self.axis, self.pure).items()
-            }
-        return measured
+        spectra = {
+            label: irrep_spectrum(block.weights(view), group_of(block.anatomy))
+            for label, view in block.anatomy.group_weights.items()
+        }
+        nodes = {
+            label: spectrum_variables(each, self.axis, self.pure) for label, each in spectra.items()
+        }
+        for layer in _layers({label: each.norm.shape[1] for label, each in spectra.items()}):
+            nodes[layer[-1]] |= relation(*(spectra[label] for label in layer))
+        return {(label, name): value for label, own in nodes.items() for name, value in own.items()}
 
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
         group = group_of(checkpoints.anatomy)
@@ -59,10 +63,8 @@ class _Spectra(Pass):
                 _shuffled(checkpoints.last.weights(view)[0], group),
             )
             node.attrs.update(group=group.name, formula=view.formula, pure=self.pure)
-        for left, right, out in roles(nodes):
-            if len({nodes[label].sizes["neuron"] for label in (left, right, out)}) == 1:
-                add_relation(nodes[left], nodes[right], nodes[out])
-                nodes[out].attrs.update(left=left, right=right)
+        for left, right, out in _layers({label: n.sizes["neuron"] for label, n in nodes.items()}):
+            nodes[out].attrs.update(left=left, right=right)
         _add_samples(nodes, checkpoints)
 
 
@@ -96,7 +98,7 @@ def spectrum_variables(spectrum: Spectrum, axis: str, pure: float = 0.9) -> dict
         "dominant": ("neuron", spectrum.dominant.int()),
         "purity": ("neuron", spectrum.purity),
         "weighted_purity": spectrum.weighted_purity,
-        "median_purity": spectrum.purity.masked_fill(~live, torch.nan).nanquantile(0.5, -1),
+        "median_purity": _median(spectrum.purity, live),
         "neurons": (axis, none.scatter_add(-1, spectrum.dominant, live.int())),
         "pure_neurons": (
             axis,
@@ -109,6 +111,17 @@ def spectrum_variables(spectrum: Spectrum, axis: str, pure: float = 0.9) -> dict
     )
 
 
+def _median(values: Tensor, counted: Tensor) -> NDArray[Any]:
+    """numpy sorts 25 times as fast as torch finds a quantile."""
+    ranked = np.sort(values.masked_fill(~counted, torch.nan).numpy(force=True))
+    count = counted.sum(-1, keepdim=True).numpy(force=True)
+    return np.asarray(np.take_along_axis(ranked, (count - [1, 0]) // 2, -1).mean(-1))
+
+
+def _layers(widths: dict[str, int]) -> list[tuple[str, str, str]]:
+    return [layer for layer in roles(widths) if len({widths[label] for label in layer}) == 1]
+
+
 def _shuffled(weights: Tensor, group: Group) -> list[float]:
     """The weighted purity with the elements in random orders: chance, for these very weights.
 
@@ -116,9 +129,14 @@ def _shuffled(weights: Tensor, group: Group) -> list[float]:
     """
     largest = weights.norm(dim=-1).topk(min(_SHUFFLED_NEURONS, len(weights))).indices
     generator = torch.Generator().manual_seed(0)
-    orders = (torch.randperm(group.order, generator=generator) for _ in range(_SHUFFLES))
-    chosen = weights[largest]
-    return [float(irrep_spectrum(chosen[:, order], group).weighted_purity) for order in orders]
+    orders = torch.stack(
+        [torch.randperm(group.order, generator=generator) for _ in range(_SHUFFLES)]
+    )
+    chosen = weights[largest].T.contiguous()
+    parts = orders.split(max(1, _SHUFFLED_ENTRIES // chosen.numel()))
+    return torch.cat(
+        [irrep_spectrum(chosen[part].mT, group).weighted_purity for part in parts]
+    ).tolist()
 
 
 def _add_samples(nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
@@ -140,7 +158,7 @@ def _add_samples(nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None
 
 def _spread(node: xr.Dataset, count: int) -> list[int]:
     """The largest live neuron of each block, then the second largest of each, and so on."""
-    norm, dominant, live = (node[name].to_numpy()[-1] for name in ("norm", "dominant", "live"))
+    norm, dominant, live = (node[name][-1].to_numpy() for name in ("norm", "dominant", "live"))
     seen: dict[int, int] = {}
     turn = {}
     for neuron in np.argsort(-norm, kind="stable").tolist():

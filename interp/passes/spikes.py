@@ -17,6 +17,7 @@ from interp.passes.matrices import LARGEST_SIDE, matrix_of, matrix_sides, spectr
 from interp.passes.user_data import load_vector
 from interp.probes.links import information_exponent
 from interp.probes.spikes import spike_overlap, spikes_among
+from interp.results.lazy import from_when, slabs
 
 _SHORTEST_SIDE = 16  # fewer singular values make no bulk
 _PLACES = 48
@@ -46,7 +47,8 @@ class Spikes(Pass):
             views = anatomy.input_weights.values() if anatomy.direction is not None else ()
             aimed = [name for view in views for name in view.tensors]
             for name in aimed:  # too small for a bulk, a matrix still has a direction
-                sides.setdefault(name, matrix_of(checkpoints.last, name).shape[1:])
+                _, rows, columns = matrix_of(checkpoints.last, name).shape
+                sides.setdefault(name, (rows, columns))
             return {"sides": sides, "direction": anatomy.direction, "aimed": aimed}
         direction = load_vector(self.direction, "spikes.direction")
         if not (aimed := [name for name, both in sides.items() if len(direction) in both]):
@@ -79,8 +81,7 @@ class Spikes(Pass):
             [min(both) >= _SHORTEST_SIDE or name in self.matrices for name, both in sides.items()],
         )
         node["rank"] = (("matrix", "place"), [_places(min(both)) + 1 for both in sides.values()])
-        spiked = node["spikes"].to_numpy() > 0
-        since = len(spiked) - np.logical_and.accumulate(spiked[::-1]).sum(0)
+        since = from_when(slab > 0 for slab in slabs(node["spikes"]))
         node["spike_step"] = ("matrix", np.r_[node["step"].to_numpy(), np.nan][since])
         if self.prepared["aimed"]:
             node["overlap_chance"] = 1 / len(self.prepared["direction"])

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 from numpy.typing import NDArray
 from torch import Tensor
+
+from interp.results import lazy
 
 SKETCH = 8191  # prime, so that no matrix's columns line up with the buckets
 SLAB = 128 * SKETCH
 COMPONENTS = 5
-_FITTED_ON = 1000
+_FITTED_ON = 500
 
 
 class Sketch:
@@ -45,16 +47,16 @@ def slabs(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
     return zip(*(tensor.reshape(len(tensor), -1).split(SLAB, 1) for tensor in tensors), strict=True)
 
 
-def principal_components(path: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def principal_components(path: xr.DataArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The coordinates `[step, component]` about the path's mean, and each one's share of variance."""
-    mean = path.mean(0, dtype=np.float64)
-    fitted = path[:: -(-len(path) // _FITTED_ON)] - mean
+    mean = sum(np.nan_to_num(slab).sum(0, np.float64) for slab in lazy.slabs(path)) / len(path)
+    fitted = np.nan_to_num(path[:: -(-len(path) // _FITTED_ON)].to_numpy()) - mean
     powers, vectors = np.linalg.eigh(fitted @ fitted.T)
     order = [at for at in np.argsort(-powers)[:COMPONENTS] if powers[at] > 1e-12 * powers.max()]
     axes = fitted.T @ vectors[:, order] / np.sqrt(powers[order])
     pieces, total = [], 0.0
-    for start in range(0, len(path), _FITTED_ON):
-        centred = path[start : start + _FITTED_ON] - mean
+    for slab in lazy.slabs(path):
+        centred = np.nan_to_num(slab) - mean
         pieces.append(centred @ axes)
         total += np.square(centred).sum()
     coordinates = np.concatenate(pieces)

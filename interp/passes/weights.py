@@ -66,9 +66,7 @@ class Weights(Pass):
         if not nodes:
             return
         node, shapes = nodes[""], learned_shapes(checkpoints.history)
-        coordinates, explained = trajectory.principal_components(
-            np.nan_to_num(node["sketch"].to_numpy())
-        )
+        coordinates, explained = trajectory.principal_components(node["sketch"])
         node = node.drop_dims("bucket").assign_coords(tensor=list(self._first))
         if explained.size:
             node["trajectory"] = (("step", "component"), coordinates)

@@ -12,7 +12,7 @@ from interp.plots.panel import Detail, Panel, Track
 from interp.plots.sections import spectra
 from interp.results.findings.base import at_step, block_axis
 from interp.results.nodes import dataset, each_head, labelled
-from interp.results.thinning import extremes, frame_steps
+from interp.results.thinning import FRAMES, extremes, frame_steps
 
 _POINTS = 30_000  # for all members of one curve together
 _CELLS = 300_000
@@ -53,22 +53,19 @@ class _Canvas:
     ) -> Panel:
         figure, tracks = drawing.step_figure(self.results, title.lower(), **y_axis), []
         for trace, (name, (series, colour)) in enumerate(curves.items()):
-            steps = series["step"].to_numpy()
-            points = len(steps) if drawing.WHOLE.get() else max(16, int(_POINTS * self._share))
-            rows = extremes(
-                series.to_numpy(), min(points, len(steps) if drawing.WHOLE.get() else 256)
-            )
+            points = min(max(16, int(_POINTS * self._share)), FRAMES)
+            steps, values = extremes(series, len(series) if drawing.WHOLE.get() else points)
             figure.add_scatter(
-                x=steps.tolist(),
+                x=steps[0].tolist(),
                 name=name,
-                mode="lines" if len(steps) > 12 else "lines+markers",
+                mode="lines" if len(series) > 12 else "lines+markers",
                 line={"color": colour, "width": 2},
                 yhoverformat=".4~g",
                 showlegend=True,
             )
-            tracks.append(Track(trace, "y", np.take_along_axis(series.to_numpy(), rows, 0).T))
-            if len(rows) < len(steps):
-                tracks.append(Track(trace, "x", steps[rows].T))
+            tracks.append(Track(trace, "y", values))
+            if steps.shape[1] < len(series):
+                tracks.append(Track(trace, "x", steps))
         return Panel(f"detail/{self._key}/{title}", title, caption, figure, tracks=tracks)
 
     def heatmap(

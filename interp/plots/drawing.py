@@ -88,15 +88,13 @@ def add_crowd(
 ) -> None:
     """Many thin lines of `series[step, member]` as one trace."""
     if series.size:
-        rows = extremes(series.to_numpy(), 256 if series.shape[1] <= 50 else 128)
-        steps = series["step"].to_numpy()[rows].T.tolist()
-        values = np.take_along_axis(series.to_numpy(), rows, 0).T.astype(np.float32)
+        steps, values = extremes(series, 256 if series.shape[1] <= 50 else 128)
         figure.add_scatter(
-            x=[step for line in steps for step in (*line, None)],
-            y=np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan).ravel(),
-            meta=members(series[series.dims[1]].to_numpy().tolist(), len(rows) + 1),
+            x=[step for line in steps.tolist() for step in (*line, None)],
+            y=np.pad(values.astype(np.float32), ((0, 0), (0, 1)), constant_values=np.nan).ravel(),
+            meta=members(series[series.dims[1]].to_numpy().tolist(), steps.shape[1] + 1),
             name=style.text(name),
-            mode="lines" if len(rows) > 1 else "markers",
+            mode="lines" if steps.shape[1] > 1 else "markers",
             line={"color": colour, "width": width},
             hoverinfo="skip",
             showlegend=True,

@@ -98,19 +98,14 @@ def escape_index(
     tensor(2)
     """
     inside, outside = support_extremes(as_real(weights, "weights", "step bit"), support)
-    return holds_from(inside > outside)
+    lasting = (inside > outside).flip(0).int().cummin(0).values.sum(0)
+    return torch.where(lasting > 0, len(inside) - lasting, -1)
 
 
 def support_extremes(weights: Tensor, support: Sequence[int]) -> tuple[Tensor, Tensor]:
     """Along the last axis, the smallest size in `support` and the largest outside it."""
     size, relevant = weights.abs(), support_mask(support, weights)
     return size.masked_fill(~relevant, torch.inf).amin(-1), size.masked_fill(relevant, 0).amax(-1)
-
-
-def holds_from(holds: Bool[Tensor, "step *batch"]) -> Int[Tensor, " *batch"]:
-    """The first index from which something is true to the end, or −1."""
-    lasting = holds.flip(0).int().cummin(0).values.sum(0)
-    return torch.where(lasting > 0, len(holds) - lasting, -1)
 
 
 def norm_rank(weights: Float[Tensor, "neuron bit"]) -> Int[Tensor, " neuron"]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from interp.groups.fourier import fourier_basis
 from interp.probes.tensors import Array, as_real, rescaled, share_of
 
 LIVE_POWER = 1e-4
+_SAFE_POWER = (1e-20, 1e30)  # in between, no square that matters leaves the range of float32
 _LARGEST_DFT_MATRIX = 256  # up to here one matrix product beats the FFT, at prime sizes by far
 
 
@@ -58,7 +59,7 @@ class Spectrum:
     @property
     def layer_share(self) -> Float[Tensor, "*batch block"]:
         """Power summed over neurons, then normalised."""
-        power = (self.share * self._relative_power[..., None]).sum(-2)
+        power = (self._relative_power[..., None, :] @ torch.atleast_2d(self.share))[..., 0, :]
         return share_of(power, self._relative_power.sum(-1, keepdim=True))
 
     @property
@@ -67,7 +68,7 @@ class Spectrum:
         power = self._relative_power
         return share_of((self.purity * power).sum(-1), power.sum(-1))
 
-    @property
+    @cached_property
     def _relative_power(self) -> Tensor:
         return rescaled(torch.atleast_1d(self.norm))[0].square()
 
@@ -80,17 +81,13 @@ def dft_spectrum(weights: Float[Array, "*batch neuron element"]) -> Spectrum:
     >>> spectrum.dominant, spectrum.purity.round(decimals=4), spectrum.phase
     (tensor([3]), tensor([1.]), tensor([0.5000]))
     """
-    values, scale = rescaled(as_real(weights, "weights", "element"))
+    values = as_real(weights, "weights", "element")
     order = values.shape[-1]
     if order < 2:
         raise InputError(f"weights need 2 or more elements on the last axis, got {order}.")
-    real, imaginary = _dft(values)
-    sizes = torch.tensor(CyclicGroup(order).block_sizes).to(values)
-    power = (real.square() + imaginary.square()) * (sizes / order)
-    share, norm, dominant, purity = summarise(power, scale)
-    at = dominant[..., None]
-    phase = torch.atan2(imaginary.gather(-1, at), real.gather(-1, at))[..., 0]
-    return Spectrum(share, norm, dominant, purity, sizes / order, phase * (dominant > 0))
+    share, norm, dominant, purity, phase = _at_any_scale(_dft_fields, values)
+    chance = torch.tensor(CyclicGroup(order).block_sizes).to(values) / order
+    return Spectrum(share, norm, dominant, purity, chance, phase)
 
 
 def irrep_spectrum(weights: Float[Array, "*batch neuron element"], group: Group | str) -> Spectrum:
@@ -109,10 +106,11 @@ def irrep_spectrum(weights: Float[Array, "*batch neuron element"], group: Group 
         )
     if group.is_cyclic:
         return dft_spectrum(values)
-    values, scale = rescaled(values)
     basis, membership = fourier_matrices(group, values.dtype, values.device)
-    power = (values @ basis).square() @ membership
-    return Spectrum(*summarise(power, scale), chance=membership.mean(0))
+    share, norm, dominant, purity = _at_any_scale(
+        lambda rows: summarise((rows @ basis).square_() @ membership), values
+    )
+    return Spectrum(share, norm, dominant, purity, membership.mean(0))
 
 
 def chance_purity(group: Group | str) -> float:
@@ -121,7 +119,11 @@ def chance_purity(group: Group | str) -> float:
     >>> round(chance_purity("C31"), 2)
     0.21
     """
-    sizes = get_group(group).block_sizes
+    return _chance_purity(tuple(get_group(group).block_sizes))
+
+
+@lru_cache(maxsize=8)
+def _chance_purity(sizes: tuple[int, ...]) -> float:
     draws = max(200, 2_000_000 // len(sizes))
     power = np.random.default_rng(0).chisquare(sizes, size=(draws, len(sizes)))
     return float(np.mean(power[:, 1:].max(1) / power.sum(1)))
@@ -154,7 +156,7 @@ def phase_error(
 
 
 def summarise(
-    power: Tensor, scale: Tensor, total: Tensor | None = None
+    power: Tensor, scale: Tensor | float = 1.0, total: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """A spectrum's first four fields, from the power by block of vectors that were divided by `scale`."""
     total = power.sum(-1) if total is None else total
@@ -165,19 +167,49 @@ def summarise(
     return share, total.sqrt() * scale, (index + 1) * found, purity * found
 
 
-def _dft(values: Tensor) -> tuple[Tensor, Tensor]:
+def _at_any_scale(fields: Callable[[Tensor], Sequence[Tensor]], values: Tensor) -> Sequence[Tensor]:
+    """`fields`, whose second is the norm, for vectors of any size.
+
+    Rescaling costs as much as a transform, so on a CPU only the vectors that need it get it. On a
+    GPU, asking which those are would cost more.
+    """
+
+    def carefully(rows: Tensor) -> list[Tensor]:
+        rows, scale = rescaled(rows)
+        share, norm, *rest = fields(rows)
+        return [share, norm * scale, *rest]
+
+    if not values.is_cpu or values.requires_grad or values.ndim < 2:
+        return carefully(values)
+    found = fields(values)
+    power = found[1].square()
+    if (odd := ~((power > _SAFE_POWER[0]) & (power < _SAFE_POWER[1]))).any():
+        for field, mended in zip(found, carefully(values[odd]), strict=True):
+            field[odd] = mended
+    return found
+
+
+def _dft_fields(values: Tensor) -> tuple[Tensor, ...]:
     order = values.shape[-1]
     if order > _LARGEST_DFT_MATRIX:
-        transform = torch.fft.rfft(values)
-        return transform.real, transform.imag
-    cosines, sines = _dft_matrices(order, values.dtype, values.device)
-    return values @ cosines, values @ sines
+        sizes = torch.tensor(CyclicGroup(order).block_sizes).to(values)
+        transform = torch.fft.rfft(values) * (sizes / order).sqrt()
+        real, imaginary = transform.real, transform.imag
+    else:
+        real, imaginary = (
+            values @ each for each in _dft_matrices(order, values.dtype, values.device)
+        )
+    share, norm, dominant, purity = summarise(real.square().addcmul_(imaginary, imaginary))
+    at = dominant[..., None]
+    phase = torch.atan2(imaginary.gather(-1, at), real.gather(-1, at))[..., 0]
+    return share, norm, dominant, purity, phase * (dominant > 0)
 
 
 @lru_cache(maxsize=8)
 @torch.inference_mode(False)
 def _dft_matrices(order: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    waves = np.fft.rfft(np.eye(order))
+    """The cosines and the sines, scaled so that the squares of the coefficients sum to ‖f‖²."""
+    waves = np.fft.rfft(np.eye(order)) * np.sqrt(CyclicGroup(order).block_sizes / order)
     return (
         torch.tensor(waves.real, dtype=dtype, device=device),
         torch.tensor(waves.imag, dtype=dtype, device=device),

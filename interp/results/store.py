@@ -10,6 +10,8 @@ import xarray as xr
 from interp.atomic import atomic_file, write_bytes
 from interp.errors import InputError, InterpError, reason
 from interp.results.display import displayable
+from interp.results.lazy import HeldFile
+from interp.results.netcdf import backed_by, read_tree, write_tree
 from interp.results.provenance import Provenance
 from interp.results.summary import summarize
 
@@ -19,14 +21,14 @@ REPORT = "report.html"
 
 
 def open_results(path: str | PathLike[str]) -> xr.DataTree:
-    """Load the results in a folder that `analyze` wrote, or in a `results.h5`."""
+    """The results in a folder that `analyze` wrote, or in a `results.h5`.
+
+    If they are large, their large variables are read only as they are indexed.
+    """
     file = results_file(path)
     _stored_provenance(file)
     try:
-        with file.open("rb") as raw, xr.open_datatree(raw, engine="h5netcdf") as tree:
-            # DataTree.load leaves variables of child nodes tied to the open file.
-            nodes = {node.path: node.to_dataset(inherit=False).load() for node in tree.subtree}
-        return displayable(xr.DataTree.from_dict(nodes))
+        return displayable(read_tree(HeldFile(file)))
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise _unreadable(file, error) from error
 
@@ -40,11 +42,13 @@ def results_file(path: str | PathLike[str]) -> Path:
     return file
 
 
-def save_results(results: xr.DataTree, folder: Path) -> None:
-    """Write `results.h5` and `summary.json`."""
+def save_results(results: xr.DataTree, folder: Path) -> xr.DataTree:
+    """Write `results.h5` and `summary.json`. What is returned depends on no other file."""
     with atomic_file(folder / RESULTS) as file:
-        results.to_netcdf(file, engine="h5netcdf")
+        write_tree(results, file)
+    results = backed_by(results, HeldFile(folder / RESULTS))
     write_bytes(folder / SUMMARY, summary_json(results).encode())
+    return results
 
 
 def summary_json(results: xr.DataTree) -> str:

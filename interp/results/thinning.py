@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from interp.results.nodes import Curve
@@ -19,17 +20,23 @@ def frame_steps(steps: Sequence[int], most: int = FRAMES) -> list[int]:
     return [int(steps[pick]) for pick in picks]
 
 
-def extremes(values: NDArray[Any], most: int = FRAMES) -> NDArray[np.int64]:
-    """For each column of `[step, member]`, about `most` rows: the ends, and each stretch's extremes."""
-    count, members = values.shape
+def extremes(series: xr.DataArray, most: int = FRAMES) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The steps and values `[member, point]` of about `most` points of each of `series[step, member]`.
+
+    They are its ends, and the extremes of each stretch.
+    """
+    steps, (count, members) = series["step"].to_numpy(), series.shape
     if count <= most:
-        return np.broadcast_to(np.arange(count)[:, None], values.shape)
-    rows = [np.zeros(members, np.int64), np.full(members, count - 1)]
+        return np.broadcast_to(steps, (members, count)), series.to_numpy().T
+    rows, values = [np.zeros((1, members), np.int64)], [series[:1].to_numpy()]
     for start, stop in pairwise(np.linspace(0, count, most // 2).round().astype(int)):
-        stretch = values[start:stop]
-        rows.append(start + np.nan_to_num(stretch, nan=np.inf).argmin(0))
-        rows.append(start + np.nan_to_num(stretch, nan=-np.inf).argmax(0))
-    return np.sort(rows, 0)
+        stretch = series.variable[start:stop].to_numpy()
+        lowest = np.where(np.isnan(stretch), np.inf, stretch).argmin(0)
+        highest = np.where(np.isnan(stretch), -np.inf, stretch).argmax(0)
+        rows.append(start + (both := np.sort([lowest, highest], 0)))
+        values.append(np.take_along_axis(stretch, both, 0))
+    rows.append(np.full((1, members), count - 1))
+    return steps[np.concatenate(rows)].T, np.concatenate([*values, series[-1:].to_numpy()]).T
 
 
 def envelope(curve: Curve) -> Curve:

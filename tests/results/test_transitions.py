@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy.signal import lfilter
 
 from interp.results.findings.training import loss_drops
@@ -118,5 +119,6 @@ def test_plateaus_lie_between_the_changes():
 def test_thinning_many_lines_keeps_each_ones_spike():
     values = np.zeros((10_000, 2))
     values[777, 0], values[9001, 1], values[50, 1] = 4, -2, np.nan
-    rows = extremes(values, 64)
-    assert len(rows) <= 64 and 777 in rows[:, 0] and 9001 in rows[:, 1]
+    steps, kept = extremes(xr.DataArray(values, dims=("step", "member")), 64)
+    assert steps.shape[1] <= 64 and 777 in steps[0] and 9001 in steps[1]
+    np.testing.assert_array_equal(kept, np.take_along_axis(values.T, steps, 1))

@@ -6,7 +6,7 @@ import xarray as xr
 
 from interp.plots import drawing
 from interp.plots.panel import Panel, Track
-from interp.results.nodes import each_head
+from interp.results.nodes import dataset, each_head
 
 
 def add_heads(figure: go.Figure, scores: xr.DataArray, results: xr.DataTree) -> None:
@@ -43,7 +43,7 @@ def _notable(results: xr.DataTree, final: np.typing.NDArray[np.floating]) -> lis
     first = []
     if "induction" in results.children:
         for kind, count in (("induction", 3), ("previous_token", 2), ("duplicate_token", 1)):
-            first += np.argsort(-results["induction"][kind].to_numpy()[-1].ravel(), kind="stable")[
-                :count
-            ].tolist()
+            first += np.argsort(
+                -dataset(results, "induction")[kind][-1].to_numpy().ravel(), kind="stable"
+            )[:count].tolist()
     return list(dict.fromkeys([*first, *np.argsort(-np.abs(final), kind="stable").tolist()]))

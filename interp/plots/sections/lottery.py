@@ -92,7 +92,7 @@ def _top_accuracy(node: xr.Dataset) -> Panel:
 
 def _groups(node: xr.Dataset) -> list[tuple[str, list[int]]]:
     """The largest neurons, as the others and the winners."""
-    largest = np.argsort(-node["norm"].to_numpy()[-1], kind="stable")[: drawing.MOST_ROWS]
+    largest = np.argsort(-node["norm"][-1].to_numpy(), kind="stable")[: drawing.MOST_ROWS]
     winner = node["winner"].to_numpy()[largest]
     others = "other neurons" if winner.any() else "neurons"
     return [(others, largest[~winner].tolist()), ("winners", largest[winner].tolist())]

@@ -12,7 +12,7 @@ from interp.plots.panel import Panel, Track
 def fitted_wave(node: xr.Dataset, key: str) -> Panel:
     """The largest sampled neuron's weights, with the wave of its dominant frequency."""
     sampled = node["sample_neuron"].to_numpy()
-    neuron = int(sampled[node["norm"].to_numpy()[-1, sampled].argmax()])
+    neuron = int(sampled[node["norm"][-1, sampled].to_numpy().argmax()])
     steps, weights = drawing.frames(node["sample_weights"].sel(sample_neuron=neuron))
     own = node[["norm", "purity", "dominant", "phase"]].sel(step=steps, neuron=neuron)
     norm, purity, frequency, phase = (own[name].to_numpy()[:, None] for name in own.data_vars)
@@ -58,9 +58,12 @@ def relation_panels(
     caption = f"Alignment is the mean of cos({inputs} − θ_out), by size, with 0 where the frequencies differ."
     yield Panel(f"dft/{label}/alignment", "Phase alignment", caption, figure)
 
-    largest = np.argsort(-out["norm"].to_numpy()[-1], kind="stable")[: drawing.MOST_ROWS]
-    steps, written = drawing.frames(out["phase"].where(out["phase_error"].notnull())[:, largest])
-    read = (left["phase"] + right["phase"]).sel(step=steps).to_numpy()[:, largest]
+    largest = np.argsort(-out["norm"][-1].to_numpy(), kind="stable")[: drawing.MOST_ROWS]
+    steps, error = drawing.frames(out["phase_error"][:, largest])
+    first, second, written = (
+        node["phase"][:, largest].sel(step=steps).to_numpy() for node in (left, right, out)
+    )
+    read, written = first + second, np.where(np.isnan(error), np.nan, written)
     ticks = {"range": [-3.4, 3.4], "tickvals": [-np.pi, 0, np.pi], "ticktext": ["−π", "0", "π"]}
     figure = drawing.view_figure(inputs, "θ_out", **ticks).update_xaxes(**ticks)
     figure.add_shape(

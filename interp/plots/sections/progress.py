@@ -36,7 +36,7 @@ def panels(results: xr.DataTree) -> Iterator[Panel]:
 
     similarity = node["logit_similarity"][:, 1:]
     names = [f"{axis} {name}" for name in similarity[axis].to_numpy()]
-    ranked = [names[at] for at in np.argsort(-similarity.to_numpy()[-1], kind="stable")]
+    ranked = [names[at] for at in np.argsort(-similarity[-1].to_numpy(), kind="stable")]
     figure = drawing.step_figure(results, "cosine", range=drawing.padded(similarity, 0))
     drawing.add_members(figure, similarity.assign_coords({axis: names}), ranked, "others")
     caption = f"The cosine between the logits and each {axis}'s character χ(a b c⁻¹)."

@@ -11,6 +11,7 @@ from interp.plots.panel import Panel, Track
 from interp.plots.sections import phases
 from interp.plots.sections.weights import tensor_order
 from interp.results.findings.base import block_axis
+from interp.results.lazy import slabs
 from interp.results.nodes import Curve, labelled
 
 _MOST_LABELS = 12
@@ -106,7 +107,12 @@ def _by_block(
             drawing.add_curve(figure, series[:, index], irrep, line)
         return figure, " The grey line is the trivial one."
     figure, (columns, note) = drawing.step_figure(results, axis), strongest_blocks(node)
-    drawing.add_step_heatmap(figure, series[:, columns], title, top=float(series[:, 1:].max()))
+    drawing.add_step_heatmap(
+        figure,
+        series[:, columns],
+        title,
+        top=max(float(slab[:, 1:].max()) for slab in slabs(series)),
+    )
     return figure, note
 
 
@@ -127,7 +133,7 @@ def _layer_bars(node: xr.Dataset, key: str) -> Panel:
 
 def strongest_blocks(node: xr.Dataset) -> tuple[list[int], str]:
     """The frequencies or irreps that are drawn, and a note if they are not all."""
-    final = node["layer_share"].to_numpy()[-1]
+    final = node["layer_share"][-1].to_numpy()
     columns = np.sort(np.argsort(-final)[:_MOST_COLUMNS]).tolist()
     return columns, f" The strongest {_MOST_COLUMNS} are shown." * (len(final) > _MOST_COLUMNS)
 

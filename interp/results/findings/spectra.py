@@ -32,7 +32,7 @@ def is_structured(node: xr.Dataset) -> bool:
     """
     purity, shuffled = float(node["weighted_purity"][-1]), node["shuffled_purity"].to_numpy()
     clear = max(4 * shuffled.std(), 0.08 * (1 - shuffled.mean()), 0.01)
-    norm = node["norm"].to_numpy()[-1].astype(float)
+    norm = node["norm"][-1].to_numpy().astype(float)
     many = purity > 0 and (norm**2).sum() ** 2 / (norm**4).sum() >= _MANY_NEURONS
     return bool(
         purity > shuffled.mean() + clear
@@ -111,9 +111,9 @@ def _purity(results: xr.DataTree, path: str, label: str, node: xr.Dataset) -> Fi
 
 def _in_use(path: str, label: str, node: xr.Dataset) -> Finding:
     axis = block_axis(node)
-    names, counts = node[axis].to_numpy()[1:], node["pure_neurons"].to_numpy()[-1, 1:]
+    names, counts = node[axis].to_numpy()[1:], node["pure_neurons"][-1, 1:].to_numpy()
     used, total = names[counts > 0].tolist(), len(names)
-    share = node["layer_share"].to_numpy()[-1, 1:]
+    share = node["layer_share"][-1, 1:].to_numpy()
     ranked = np.argsort(-share, kind="stable")[:5]
     ranked = ranked[(share[ranked] > share.mean()) | (np.arange(len(ranked)) == 0)]
     top, top_share = names[np.sort(ranked)].tolist(), float(share[ranked].sum() / share.sum())

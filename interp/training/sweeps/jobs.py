@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from interp.devices import resolve_device
+from interp.devices import out_of_memory, release_memory, resolve_device
 from interp.errors import InputError
 from interp.recipes.schema import Recipe
 from interp.results.baselines import baseline_metrics
@@ -42,6 +42,19 @@ def sized(recipe: Recipe, goal: Goal, device: torch.device) -> tuple[int, int]:
 
 
 def run_job(job: Job) -> list[Outcome]:
+    """If the device's memory runs out, the seeds are trained in halves."""
+    try:
+        return _outcomes(job)
+    except RuntimeError as error:
+        if not (out_of_memory(error) and job.seeds[1:]):
+            raise
+    release_memory()
+    half = len(job.seeds) // 2
+    parts = (replace(job, seeds=seeds) for seeds in (job.seeds[:half], job.seeds[half:]))
+    return [outcome for part in parts for outcome in run_job(part)]
+
+
+def _outcomes(job: Job) -> list[Outcome]:
     device = resolve_device(job.device)
     with _one_thread():
         trainers = [Trainer(replace(job.recipe, seed=seed), device) for seed in job.seeds]

@@ -1,0 +1,99 @@
+"""Per-neuron spectra of a whole history, against a loop that loads, transforms and saves each checkpoint.
+
+Both write each neuron's shares, norm, dominant block and purity, the layer's shares, and for the DFT
+the phase. interp also checks the files' checksums, audits the history, finds when neurons commit and
+syncs its results to disk. The files are in the page cache, and the imports are not timed.
+"""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from timing import compare, drifting, race
+from torch import Tensor
+
+import interp
+from interp.groups import get_group
+
+
+def summary(power: Tensor) -> dict[str, Tensor]:
+    total = power.sum(-1)
+    share = power / total[:, None]
+    purity, index = share[:, 1:].max(-1)
+    layer_share = power.sum(0) / total.sum()
+    return {
+        "share": share,
+        "layer_share": layer_share,
+        "norm": total.sqrt(),
+        "purity": purity,
+        "dominant": index + 1,
+    }
+
+
+def by_rfft(weights: Tensor) -> dict[str, Tensor]:
+    transform = torch.fft.rfft(weights, norm="ortho")
+    power = transform.abs().square()
+    power[:, 1:] *= 2
+    found = summary(power)
+    return found | {"phase": transform.gather(1, found["dominant"][:, None])[:, 0].angle()}
+
+
+def by_projectors(name: str) -> Callable[[Tensor], dict[str, Tensor]]:
+    group = get_group(name)
+    quotients = group.table[:, group.inverse]
+    projectors = [
+        torch.tensor(irrep.dimension / group.order * irrep.character[quotients]).float()
+        for irrep in group.irreps
+    ]
+    return lambda weights: summary(
+        torch.stack([(weights @ p).square().sum(-1) for p in projectors], -1)
+    )
+
+
+def case(folder: Path, group: str, count: int, width: int, transform: Callable) -> None:
+    name = "dft" if get_group(group).is_cyclic else "irreps"
+    (folder / "files").mkdir()
+    with interp.Recorder(folder / "run") as recorder:
+        for step, (_, state) in enumerate(drifting(count, width, get_group(group).order)):
+            recorder.record(step, state)
+            torch.save(state, folder / f"files/step_{step}.pt")
+
+    def baseline(out: Path) -> dict[str, Tensor]:
+        for step in range(count):
+            state = torch.load(folder / f"files/step_{step}.pt")
+            found = {label: transform(weights) for label, weights in state.items()}
+            torch.save(found, out / f"{step}.pt")
+        return found["left"]
+
+    def ours(source: str) -> Callable[[Path], object]:
+        def run(out: Path) -> object:
+            results = interp.analyze(
+                folder / source, group=group, passes=[name], out=out, device="cpu"
+            )
+            return results[f"{name}/left"].isel(step=-1)
+
+        return run
+
+    def read(out: Path) -> int:
+        return sum(len(path.read_bytes()) for path in (folder / "run").glob("*.h5"))
+
+    seconds, found = race(
+        {"baseline": baseline, "run": ours("run"), "files": ours("files"), "read": read}
+    )
+    for source in ("run", "files"):
+        for key, values in found["baseline"].items():
+            np.testing.assert_allclose(found[source][key], values, rtol=1e-4, atol=1e-5)
+    what = f"{name}, {count:,} checkpoints of 3 x {width:,} on {group}"
+    compare(what, seconds["run"], seconds["baseline"])
+    compare("  from the baseline's own .pt files", seconds["files"], seconds["baseline"])
+    print(
+        f"  {seconds['run'] / seconds['read']:.1f} times as long as reading the {found['read'] / 1e6:,.0f} MB"
+    )
+
+
+if __name__ == "__main__":
+    for arguments in (("C71", 2000, 500, by_rfft), ("S5", 500, 2000, by_projectors("S5"))):
+        with tempfile.TemporaryDirectory() as scratch:
+            case(Path(scratch), *arguments)
