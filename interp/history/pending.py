@@ -3,6 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,9 +33,14 @@ class Pending:
         if state is not None:
             size = sum(tensor.nbytes for tensor in state.values())
             # A model that fills a segment alone is sealed at once: spare the device a second copy.
-            device = "cpu" if size >= SEGMENT_BYTES else None
+            copy: Any = (
+                partial(Tensor.to, device="cpu", copy=True)
+                if size >= SEGMENT_BYTES
+                else Tensor.clone
+            )
             snapshot = {
-                name: tensor.detach().to(device, copy=True) for name, tensor in state.items()
+                name: copy(each.detach() if each.requires_grad else each)
+                for name, each in state.items()
             }
             self._bytes += size
         self._bytes += 16 * len(metrics)

@@ -6,7 +6,7 @@ import operator
 import warnings
 import weakref
 from collections.abc import Mapping
-from functools import cache
+from functools import partial
 from os import PathLike, environ, getpid
 from pathlib import Path
 from types import TracebackType
@@ -86,11 +86,11 @@ class Recorder:
         if self._last_step is None:
             self._sink.writer.describe(config_of(model))
             self._continue_from(self._sink.writer.folder, step)
-        state = cache(lambda: plain_state(model))
-        if keep := force or self._schedule.due(step, state):
-            self._check_tensors(step, state())
-            self._schedule.kept(step, state())
-        self._sink.add(step, state() if keep else None, scalars)
+        state = None
+        if force or self._schedule.due(step, partial(plain_state, model)):
+            self._check_tensors(step, state := plain_state(model))
+            self._schedule.kept(step, state)
+        self._sink.add(step, state, scalars)
         self._last_step = step
         self._sink.seal_if_full()
 
@@ -150,8 +150,10 @@ class Recorder:
             self._schedule.kept(earlier[-1], history.state_dict(earlier[-1]))
 
     def _check_tensors(self, step: int, state: Mapping[str, Tensor]) -> None:
+        if {name: (each.shape, each.dtype) for name, each in state.items()} == self._specs:
+            return
         specs = {name: TensorSpec.of(tensor) for name, tensor in state.items()}
-        if self._specs and specs != self._specs:
+        if self._specs:
             raise InputError(
                 f"at step {step} the tensors differ from those already in {self.path}: "
                 f"{difference(self._specs, specs)}. Record the changed model to a new folder."

@@ -15,7 +15,7 @@ _TILE_ENTRIES = 1 << 19
 def quadratic_logits(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
     """`[a·|G| + b, label]`, from weights `[neuron, element]`."""
     u, v = left.T.contiguous(), right.T.contiguous()
-    cross: Tensor = _Cross.apply(2 * u, v, out)
+    cross: Tensor = _Cross.apply(2 * u, v, out)  # type: ignore[no-untyped-call]
     return (cross + (u.square() @ out)[:, None] + v.square() @ out).flatten(0, 1)
 
 

@@ -15,6 +15,11 @@ from interp.models.anatomy import Activations, Anatomy, Weights
 _LONGEST_BLOCK = 64
 
 
+def stacked(rows: Sequence[Tensor]) -> Tensor:
+    """Along a new first axis. One alone, as a large model's is, is not copied."""
+    return torch.stack(list(rows)) if len(rows) > 1 else rows[0][None]
+
+
 class Block(Mapping[str, Tensor]):
     """Some checkpoints: `block[name]` is a tensor `[step, ...]`. Passes share it, so only read it."""
 
@@ -59,12 +64,7 @@ class Block(Mapping[str, Tensor]):
             for name, value in forward(self.state_dict(step), reader.inputs)._asdict().items():
                 if value is not None and name in kept:
                     fields.setdefault(name, []).append(value)
-        return Activations(
-            **{
-                name: torch.stack(rows) if rows[1:] else rows[0][None]
-                for name, rows in fields.items()
-            }
-        )
+        return Activations(**{name: stacked(rows) for name, rows in fields.items()})
 
     def finite_part(self, names: Iterable[str]) -> Block:
         """The block without the checkpoints in which any of `names` has diverged."""

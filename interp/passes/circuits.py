@@ -9,8 +9,9 @@ import xarray as xr
 from torch import Tensor
 
 from interp.models.anatomy import Anatomy, State
+from interp.models.anatomy import Circuits as HeadWeights
 from interp.passes.base import Measured, Pass
-from interp.passes.blocks import Block, Checkpoints
+from interp.passes.blocks import Block, Checkpoints, stacked
 from interp.passes.induction import head_scores, lacks_tokens, late_loss, tokens_of
 from interp.probes.circuits import composition_score, copying_score
 from interp.results.findings.induction import is_clear
@@ -35,15 +36,24 @@ class Circuits(Pass):
         return {"best": later[:1], "induction": sorted(head for head in clear if head in later)}
 
     def measure(self, block: Block) -> Measured:
-        rows = [self._of_checkpoint(block.anatomy, block.state_dict(step)) for step in block.steps]
-        stacked = {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
-        measured = {
-            name: ("layer head", values) if values.ndim > 1 else values
-            for name, values in stacked.items()
+        anatomy, (embed, unembed, q, k, v, o) = block.anatomy, circuits_of(block)
+        measured: dict[str, Any] = {
+            "copying": (
+                "layer head",
+                copying_score(embed[:, None, None], v, o, unembed[:, None, None]),
+            ),
+            "late_loss": late_loss(block.activations.logits, tokens_of(anatomy)),
         }
-        return measured | {
-            "late_loss": late_loss(block.activations.logits, tokens_of(block.anatomy))
-        }
+        for layer, head in self.prepared["best"]:
+            scores = composition_score(
+                q[:, layer, None, head, None], k[:, layer, None, head, None], v, o
+            )
+            scores[:, layer:] = torch.nan
+            measured["composition"] = ("layer head", scores)
+        if heads := self.prepared["induction"]:
+            losses = [_loss_without(anatomy, block.state_dict(step), heads) for step in block.steps]
+            measured["ablated_late_loss"] = torch.stack(losses)
+        return measured
 
     def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
         node, anatomy = nodes[""], checkpoints.anatomy
@@ -65,16 +75,12 @@ class Circuits(Pass):
         for layer, head in self.prepared["best"]:
             node.attrs["head"] = f"{layer}.{head}"
 
-    def _of_checkpoint(self, anatomy: Anatomy, state: State) -> dict[str, Tensor]:
-        assert anatomy.heads is not None
-        embed, unembed, q, k, v, o = anatomy.heads.circuits(state)
-        measured = {"copying": copying_score(embed, v, o, unembed)}
-        for layer, head in self.prepared["best"]:
-            measured["composition"] = composition_score(q[layer, head], k[layer, head], v, o)
-            measured["composition"][layer:] = torch.nan
-        if heads := self.prepared["induction"]:
-            measured["ablated_late_loss"] = _loss_without(anatomy, state, heads)
-        return measured
+
+def circuits_of(block: Block) -> HeadWeights:
+    """Each part with the step as its first axis."""
+    assert block.anatomy.heads is not None
+    rows = [block.anatomy.heads.circuits(block.state_dict(step)) for step in block.steps]
+    return HeadWeights(*map(stacked, zip(*rows, strict=True)))
 
 
 def _ranked(checkpoints: Checkpoints, kind: str) -> tuple[list[Head], list[Head]]:

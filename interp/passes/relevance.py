@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 import xarray as xr
 from torch import Tensor
 
@@ -11,6 +10,7 @@ from interp.errors import InputError
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
+from interp.passes.circuits import circuits_of
 from interp.probes.relevance import capacity_norms, relevant_attention
 
 
@@ -44,10 +44,8 @@ class Relevance(Pass):
             "by_key": ("layer key", attention.mean((1, 3))),
         }
         if heads:
-            circuits = [heads.circuits(block.state_dict(step)) for step in block.steps]
-            norms = capacity_norms(
-                *(torch.stack(part) for part in [*zip(*circuits, strict=True)][2:5])
-            )
+            circuits = circuits_of(block)
+            norms = capacity_norms(circuits.query, circuits.key, circuits.value)
             named = norms._asdict() | {"capacity": norms.capacity}
             measured |= {name: ("layer head", values) for name, values in named.items()}
         return measured

@@ -132,9 +132,8 @@ def _runner(history: History, hints: Hints) -> ModuleRunner | None:
             return CausalLMRunner(module, shapes)
         return ModuleRunner(module, shapes, hints.facts.hidden)
     if layout:
-        build: Callable[[], ModuleRunner] = partial(
-            LensRunner, boot(bridge_config(layout, history.config, hints.facts)).eval(), layout
-        )
+        bridge = boot(bridge_config(layout, history.config, hints.facts)).eval()
+        build: Callable[[], ModuleRunner] = partial(LensRunner, bridge, layout, booted=True)
     elif is_causal_lm(history.config):
         build = partial(CausalLMRunner, build_causal_lm(history.config, shapes), shapes)
     elif looks_like_lm(shapes) and not history.config:

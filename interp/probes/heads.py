@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple, get_args
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
@@ -116,6 +117,9 @@ def _score(pattern: Tensor, targets: Bool[Tensor, "sequence query key"], kind: s
         )
     mask = targets.to(pattern.dtype)
     # One dot product a sequence: summing everything at once loses digits in float32.
-    on_targets = pattern.flatten(-2) @ mask.flatten(-2)[..., None]
+    rows, columns = pattern.flatten(-2), mask.flatten(-2)[..., None]
+    on_targets = rows.new_empty(*rows.shape[:-1], 1)
+    for index in np.ndindex(rows.shape[:-3]):  # broadcasting would copy the mask for each
+        on_targets[index] = rows[index] @ columns
     visible = torch.arange(1, mask.shape[-1] + 1, device=mask.device)
     return HeadScore(on_targets[..., 0].sum(-2) / queries, (mask.sum(-1) / visible).sum() / queries)

@@ -4,7 +4,7 @@ import torch
 from interp import InterpError
 from interp.recipes.building import build
 from interp.recipes.loading import load_recipe
-from tests.helpers import quadratic_logits
+from tests.helpers import quadratic_logits, randn
 
 
 def test_the_quadratic_network_is_its_formula():
@@ -93,3 +93,16 @@ def test_the_cls_transformer_is_its_formula():
         z = z + (tokens[0] @ q @ (tokens @ k).T / 2).softmax(0) @ tokens @ v @ o
     z = z + torch.nn.functional.gelu(z @ m.W_mlp_in + m.b_mlp_in) @ m.W_mlp_out + m.b_mlp_out
     torch.testing.assert_close(m(task.probe.inputs[:5])[0], z @ m.W_U)
+
+
+def test_the_written_out_gradient_of_the_quadratic_network_is_autograds():
+    settings = {"task.train_fraction": 0.7, "model.width": 700}
+    task, model = build(load_recipe("cyclic", settings))
+    inputs, upstream = task.seen.inputs, randn(len(task.seen.labels), 31).double()
+    weights = list(model.double().parameters())
+    quick, plain = model(inputs), model.trace(inputs).logits
+    assert type(quick.grad_fn) is not type(plain.grad_fn)
+    torch.testing.assert_close(quick, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, weights, upstream) for each in (quick, plain))
+    )

@@ -134,3 +134,32 @@ def test_cuda_agrees_with_the_cpu(showcase, name):
         for key, values in node.data_vars.items():
             if values.dtype.kind == "f" and key != "phase":
                 np.testing.assert_allclose(on_gpu[node.path][key], values, atol=1e-3, rtol=1e-3)
+
+
+def test_an_interrupted_analysis_keeps_what_it_finished(tmp_path):
+    def interrupt(done, total):
+        if done >= 128:
+            raise KeyboardInterrupt
+
+    run = record(tmp_path / "run", states(range(150)))
+    with pytest.raises(KeyboardInterrupt):
+        interp.analyze(run, out=tmp_path / "out", passes=[Overlap], progress=interrupt)
+    assert measured_again(tmp_path) == list(range(128, 150))
+
+
+class Hungry(Overlap):
+    most: int = 5
+
+    def measure(self, block):
+        if len(block.steps) > self.most:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return super().measure(block)
+
+
+def test_blocks_shrink_when_the_devices_memory_runs_out(tmp_path):
+    run = record(tmp_path, states(range(70)))
+    tight, roomy = (interp.analyze(run, passes=[each, "weights"]) for each in (Hungry, Overlap))
+    for name in ("overlap/value", "weights/speed"):
+        xr.testing.assert_allclose(tight[name], roomy[name])
+    with pytest.raises(InterpError, match="too little memory to measure one checkpoint"):
+        interp.analyze(run, passes=[Hungry(most=0)])

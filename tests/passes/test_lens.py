@@ -7,9 +7,10 @@ import pytest
 import torch
 
 import interp
-from interp.models.lens.runner import boot
+from interp.models.lens.layout import Layout
+from interp.models.lens.runner import LensRunner, boot
 from interp.probes import dft_spectrum
-from tests.helpers import record
+from tests.helpers import randn, record
 from tests.history.foreign.layouts import save
 
 pytest.importorskip("transformer_lens")
@@ -90,3 +91,23 @@ def test_the_grokking_recipe_resumes_and_prints_nothing(tmp_path, capsys):
         results["progress/loss"], whole.metrics["train_loss"].sel(step=[0, 30, 60]), rtol=1e-4
     )
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_direct"),
+    [
+        ({}, True),
+        ({"act_fn": "relu", "normalization_type": "LN", "attn_scale": 2.0, "eps": 0.1}, True),
+        ({"attn_only": True, "normalization_type": "LN"}, True),
+        ({"normalization_type": "LNPre"}, False),
+        ({"attn_scores_soft_cap": 1.0}, False),
+    ],
+)
+def test_running_straight_from_the_state_dict_equals_the_bridge(changes, is_direct):
+    bridge = boot(CONFIG | {"n_layers": 2} | changes)
+    state = {name: randn(*v.shape, seed=len(name)) / 2 for name, v in bridge.state_dict().items()}
+    layout = Layout.detect({name: tuple(value.shape) for name, value in state.items()})
+    ours, theirs = (LensRunner(bridge, layout, booted=booted) for booted in (True, False))
+    tokens = torch.tensor([[1, 7, 3], [0, 0, 2]])
+    assert bool(ours._direct) == is_direct
+    torch.testing.assert_close(ours(state, tokens), theirs(state, tokens), atol=1e-4, rtol=1e-4)

@@ -13,6 +13,7 @@ from interp.errors import InputError, listing
 from interp.extras import how_to_install
 from interp.models.anatomy import Activations, Heads, State, Weights
 from interp.models.hints import Facts
+from interp.models.lens.direct import Direct
 from interp.models.lens.layout import Layout
 from interp.models.user_module import ModuleRunner, match_keys, running_on
 from interp.usercode import blamed
@@ -130,8 +131,10 @@ def bridge_config(layout: Layout, saved: Mapping[str, Any], facts: Facts) -> dic
 class LensRunner(ModuleRunner):
     """The anatomy's `forward` for a bridge, or for any module with TransformerLens's hooks."""
 
-    def __init__(self, module: nn.Module, layout: Layout) -> None:
+    def __init__(self, module: nn.Module, layout: Layout, *, booted: bool = False) -> None:
+        """`booted` says that `boot` made the module, so that its config tells all that it does."""
         own = module.state_dict()
+        self._direct = Direct.of(module.cfg) if booted else None
         self.module, self._layout = module, layout
         self._converts = layout.legacy and layout.key("embed") not in own
         blank = {name: torch.empty(shape, device="meta") for name, shape in layout.shapes.items()}
@@ -150,6 +153,16 @@ class LensRunner(ModuleRunner):
         )
 
     def __call__(self, state: State, inputs: Tensor) -> Activations:
+        if self._direct:
+            named = self._zeros | self._renamed(state)
+            like = max(
+                (each for each in state.values() if each.is_floating_point()),
+                key=Tensor.element_size,
+            )
+            with running_on(inputs):
+                return self._direct(
+                    {key: named[at].to(like) for key, at in self._sources.items()}, inputs
+                )
         self.load(state)
         hooks = {"attention": "attn.hook_pattern", "hidden": "mlp.hook_post"}
         names = {

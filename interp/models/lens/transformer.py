@@ -67,7 +67,7 @@ class LensTransformer(Model):
         )
         assert layout is not None
         self.layout = layout
-        self._pairs = PairModel(LensRunner(bridge, layout), order, suffix=(order,))
+        self._pairs = PairModel(LensRunner(bridge, layout, booted=True), order, suffix=(order,))
 
     @property
     def bridge(self) -> nn.Module:
