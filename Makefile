@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	@$(BIN)/interp demo
 
 test: lint
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from interp.history.base import History, Steps, file_fingerprint
@@ -14,7 +13,7 @@ from interp.history.chain import live_chain
 from interp.history.logs.curves import Clock, Log
 from interp.history.manifest import read_manifest
 from interp.history.metrics import joined_curves
-from interp.history.segments import missing_segment
+from interp.history.segments import Extent, missing_segment
 from interp.history.specs import TensorSpec
 
 
@@ -29,12 +28,9 @@ class RunHistory(History):
         self.finished = self.manifest.finished
         self.run_id = self.manifest.run_id
         self.recipe = self.manifest.recipe
-        self._held: tuple[int, dict[str, Tensor]] = (-1, {})
         self._checked: dict[str, frozenset[str]] = {}
-        self._reached = (-1, 0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": (-1, {})}
+        """By a segment's fingerprint, the tensors whose checksums have held."""
+        self._latest: tuple[str, dict[str, Extent]] = ("", {})
 
     @cached_property
     def tensors(self) -> Mapping[str, TensorSpec]:
@@ -87,28 +83,20 @@ class RunHistory(History):
         # Rising rows of one segment are read together.
         breaks = np.flatnonzero((np.diff(links) != 0) | (np.diff(rows) < 1)) + 1
         for start, stop in zip([0, *breaks], [*breaks, len(rows)], strict=True):
-            for name, stored in self._rows(
-                int(links[start]), names, rows[start:stop].tolist()
-            ).items():
-                block[name][start:stop] = stored
+            parts = {name: values[start:stop] for name, values in block.items()}
+            self._fill(parts, int(links[start]), rows[start:stop].tolist())
         return block
 
-    def _rows(self, link: int, names: Sequence[str], rows: list[int]) -> dict[str, Tensor]:
-        """A segment is read whole to check it, and kept for the next block. After that, in part."""
-        segment, count = self.chain[link].segment, len(self._steps_by_link[link])
-        held = self._held[1] if self._held[0] == link else {}
-        follows, self._reached = self._reached == (link, rows[0] - 1), (link, rows[-1])
-        if lacking := [name for name in names if name not in held]:
-            checked = self._checked.get(mark := self._fingerprint(link), frozenset())
-            if checked.issuperset(names) and 4 * len(rows) < count and not follows:
-                return segment.tensors(names, rows)
-            self._held = (-1, {})  # freed before the next is read
-            held = held | segment.tensors(lacking)
-            self._checked[mark] = checked.union(lacking)
-            self._held = (link, held) if count > 1 else (-1, {})
-        if rows[-1] - rows[0] < len(rows):
-            return {name: held[name][rows[0] : rows[-1] + 1] for name in names}
-        return {name: torch.stack([held[name][row] for row in rows]) for name in names}
+    def _fill(self, parts: dict[str, Tensor], link: int, rows: list[int]) -> None:
+        segment, mark = self.chain[link].segment, self._fingerprint(link)
+        known = self._latest[1] if self._latest[0] == mark else {}
+        if lacking := [name for name in parts if name not in known]:
+            self._latest = (mark, known := known | segment.extents(lacking))
+        checked = self._checked.get(mark, frozenset())
+        segment.read_rows(
+            {name: known[name] for name in parts}, rows, parts, parts.keys() - checked
+        )
+        self._checked[mark] = checked.union(parts)
 
     def _fingerprint(self, link: int) -> str:
         try:

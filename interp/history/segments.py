@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ _NUMPY_HAS = {
     *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
 }
 _RAW_BITS = {1: torch.uint8, 2: torch.uint16, 4: torch.uint32}
+_SKIPPED_BYTES = 1 << 18
 
 
 class SegmentName(NamedTuple):
@@ -49,6 +51,14 @@ class SegmentName(NamedTuple):
 
     def __str__(self) -> str:
         return f"g{self.generation:03}-s{self.sequence:06}-{self.first:09}-{self.last:09}.h5"
+
+
+class Extent(NamedTuple):
+    """A contiguous dataset's place in its file, in bytes, and its checksum."""
+
+    offset: int
+    size: int
+    crc32: int
 
 
 @dataclass(frozen=True)
@@ -103,16 +113,34 @@ class Segment:
                 for key in tensors
             }
 
-    def tensors(self, names: Sequence[str], rows: list[int] | None = None) -> dict[str, Tensor]:
-        """A checksum covers a whole dataset, so chosen `rows`, which must rise, go unchecked."""
+    def extents(self, names: Sequence[str]) -> dict[str, Extent]:
+        """Where the tensors' bytes are, for `read_rows`."""
         with self._open() as file:
-            datasets = {name: file["tensors"][escape(name)] for name in names}
+            tensors = file["tensors"]
+            datasets = {name: tensors[escape(name)] for name in names}
             return {
-                name: torch.from_numpy(dataset[rows] if rows else self._checked(dataset)).view(
-                    _dtype(dataset)
-                )
-                for name, dataset in datasets.items()
+                name: Extent(each.id.get_offset(), each.nbytes, int(each.attrs["crc32"]))
+                for name, each in datasets.items()
             }
+
+    def read_rows(
+        self,
+        extents: Mapping[str, Extent],
+        rows: Sequence[int],
+        into: Mapping[str, Tensor],
+        unchecked: Container[str],
+    ) -> None:
+        """Fill tensors from rising `rows`. A checksum covers a whole dataset, so checking reads it all.
+
+        The bytes go straight from the file to their place, which takes half as long as through HDF5.
+        """
+        with self._faults_named(), self.path.open("rb") as file:
+            for name, extent in extents.items():
+                if extent.size:
+                    target = into[name].reshape(len(rows), -1).view(torch.uint8).numpy()
+                    check = name in unchecked
+                    if _fill(target, rows, file, extent, check) != extent.crc32 and check:
+                        raise self._damaged(f"the checksum of tensors/{name} fails")
 
     def metrics(self) -> dict[str, Curve]:
         with self._open() as file:
@@ -130,10 +158,14 @@ class Segment:
 
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
+        with self._faults_named(), h5py.File(self.path, "r", locking=False) as file:
+            self._verify({key: file.attrs[key].decode() for key in self._identity()})
+            yield file
+
+    @contextmanager
+    def _faults_named(self) -> Iterator[None]:
         try:
-            with h5py.File(self.path, "r", locking=False) as file:
-                self._verify({key: file.attrs[key].decode() for key in self._identity()})
-                yield file
+            yield
         except InterpError:
             raise
         except FileNotFoundError:
@@ -172,6 +204,34 @@ def missing_segment(path: Path) -> DamageError:
     name = SegmentName.parse(path.name)
     span = f" (steps {name.first} to {name.last})" if name else ""
     return DamageError(f"segment {path}{span} is missing. Restore it from a copy.")
+
+
+def _fill(
+    target: NDArray[np.uint8],
+    rows: Sequence[int],
+    file: BufferedReader,
+    extent: Extent,
+    check: bool,
+) -> int:
+    """With `check`, the rows between are read too, and the checksum of all is returned."""
+    checksum, end = 0, extent.offset + extent.size
+
+    def move_to(position: int) -> None:
+        nonlocal checksum
+        while check and (skipped := file.read(min(position - file.tell(), _SKIPPED_BYTES))):
+            checksum = zlib_ng.crc32(skipped, checksum)
+        file.seek(position)
+
+    file.seek(extent.offset)
+    starts = [0, *(np.flatnonzero(np.diff(rows) > 1) + 1)]
+    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+        move_to(extent.offset + rows[start] * target.shape[1])
+        part = target[start:stop].reshape(-1).data
+        if file.readinto(part) != len(part) or file.tell() > end:
+            raise ValueError("it is shorter than its steps say")
+        checksum = zlib_ng.crc32(part, checksum) if check else 0
+    move_to(end)
+    return checksum
 
 
 def _store(group: h5py.Group, name: str, values: NDArray[Any]) -> h5py.Dataset:

@@ -11,8 +11,10 @@ from torch import Tensor
 from interp.errors import InputError, suggestion
 from interp.history.base import BLOCK_BYTES, History
 from interp.models.anatomy import Activations, Anatomy, Weights
+from interp.results.thinning import frame_steps
 
 _LONGEST_BLOCK = 64
+_FEWEST_SAMPLES, _SAMPLED_BYTES = 48, 128 << 20
 
 
 def stacked(rows: Sequence[Tensor]) -> Tensor:
@@ -161,6 +163,11 @@ class Checkpoints:
     def blocks(self, steps: Sequence[int]) -> Iterator[Block]:
         """Blocks that cover `steps`."""
         return self._reader.blocks(steps, self.names, self._reader.block_size(self.names))
+
+    def sample_steps(self) -> list[int]:
+        """The steps of which a report shows weights: fewer of a large model, as they are read again."""
+        each = 4 * sum(self.history.tensors[name].size for name in self.names)
+        return frame_steps(frame_steps(self.steps), max(_FEWEST_SAMPLES, _SAMPLED_BYTES // each))
 
     @property
     def last(self) -> Block:

@@ -18,7 +18,6 @@ from interp.passes.winners import find_winners
 from interp.probes import lottery
 from interp.results.lazy import from_when, slabs
 from interp.results.statistics import luck_p_value, ranking_score
-from interp.results.thinning import frame_steps
 
 _SAMPLE_NEURONS = 24
 
@@ -118,7 +117,7 @@ def _escape_steps(node: xr.Dataset) -> NDArray[np.float64]:
 
 
 def _samples(checkpoints: Checkpoints, label: str) -> xr.DataArray:
-    view, steps = checkpoints.anatomy.input_weights[label], frame_steps(checkpoints.steps)
+    view, steps = checkpoints.anatomy.input_weights[label], checkpoints.sample_steps()
     final = checkpoints.last.weights(view)[0]
     count = min(_SAMPLE_NEURONS, len(final), max(1, 4096 // final.shape[-1]))
     largest = final.norm(dim=-1).topk(count).indices

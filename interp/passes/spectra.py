@@ -19,7 +19,6 @@ from interp.passes.blocks import Block, Checkpoints
 from interp.passes.commitment import add_commitment, relation
 from interp.passes.grid import block_axis, group_of
 from interp.probes.spectra import Spectrum, chance_purity, gini, irrep_spectrum
-from interp.results.thinning import frame_steps
 
 _SHUFFLES = 50
 _SHUFFLED_NEURONS = 512
@@ -141,7 +140,7 @@ def _shuffled(weights: Tensor, group: Group) -> list[float]:
 
 def _add_samples(nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
     """Keep the weights of a few large neurons, spread over the blocks, for the report to draw."""
-    views, steps = checkpoints.anatomy.group_weights, frame_steps(checkpoints.steps)
+    views, steps = checkpoints.anatomy.group_weights, checkpoints.sample_steps()
     count = min(_SAMPLE_NEURONS, max(1, _SAMPLE_ENTRIES // group_of(checkpoints.anatomy).order))
     chosen = {label: _spread(nodes[label], count) for label in views}
     pieces: dict[str, list[Any]] = {label: [] for label in views}

@@ -107,9 +107,13 @@ def irrep_spectrum(weights: Float[Array, "*batch neuron element"], group: Group 
     if group.is_cyclic:
         return dft_spectrum(values)
     basis, membership = fourier_matrices(group, values.dtype, values.device)
-    share, norm, dominant, purity = _at_any_scale(
-        lambda rows: summarise((rows @ basis).square_() @ membership), values
-    )
+
+    def fields(rows: Tensor) -> Sequence[Tensor]:
+        squares = (rows @ basis).square_().reshape(-1, group.order)
+        power = (membership.T.contiguous() @ squares.T).T  # twice as fast this way round
+        return summarise(power.contiguous().view(*rows.shape[:-1], membership.shape[1]))
+
+    share, norm, dominant, purity = _at_any_scale(fields, values)
     return Spectrum(share, norm, dominant, purity, membership.mean(0))
 
 

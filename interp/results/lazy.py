@@ -49,7 +49,7 @@ class HeldFile:
     """An open file. It keeps its contents if another takes its name, as new results do."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.file = path, path.open("rb")
+        self.path, self.file = path, path.open("rb", buffering=0)
         weakref.finalize(self, self.file.close)
         self._first = self._stamp()
 

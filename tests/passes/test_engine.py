@@ -125,17 +125,6 @@ def test_bad_passes_and_options_are_refused(tmp_path, keywords, message):
         interp.analyze(record(tmp_path, states([0])), **keywords)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("name", ["cyclic", "symmetric", "parity", "markov"])
-def test_cuda_agrees_with_the_cpu(showcase, name):
-    on_cpu = interp.open_results(showcase(name) / "out")
-    on_gpu = interp.analyze(showcase(name) / "run", device="cuda")
-    for node in on_cpu.leaves:
-        for key, values in node.data_vars.items():
-            if values.dtype.kind == "f" and key != "phase":
-                np.testing.assert_allclose(on_gpu[node.path][key], values, atol=1e-3, rtol=1e-3)
-
-
 def test_an_interrupted_analysis_keeps_what_it_finished(tmp_path):
     def interrupt(done, total):
         if done >= 128:

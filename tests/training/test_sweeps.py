@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 
 import interp
@@ -200,3 +201,15 @@ def test_a_mistake_is_refused_before_anything_is_trained(file, trained, override
     with pytest.raises(InterpError, match=message):
         on_cpu(file, workers=1, overrides=overrides)
     assert not trained
+
+
+def test_an_ensemble_is_split_when_the_devices_memory_runs_out(file, monkeypatch):
+    expected, together = on_cpu(file, workers=1), jobs.train_together
+
+    def tight(trainers, goal):
+        if len(trainers) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return together(trainers, goal)
+
+    monkeypatch.setattr(jobs, "train_together", tight)
+    xr.testing.assert_identical(on_cpu(file, workers=1), expected)

@@ -13,7 +13,10 @@ from torch.nn import functional
 
 from interp.models.anatomy import Activations, State
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": functional.relu, "gelu": functional.gelu}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": functional.relu,
+    "gelu": functional.gelu,
+}
 
 
 @dataclass(frozen=True)
