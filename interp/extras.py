@@ -1,6 +1,7 @@
 """Libraries that come with an extra, imported on first use."""
 
-from importlib import import_module
+import json
+from importlib import import_module, metadata
 from typing import Any
 
 from interp.errors import InputError
@@ -15,5 +16,21 @@ def require(module: str, extra: str, purpose: str) -> Any:
 
 
 def how_to_install(extra: str) -> str:
-    # By path, since the name on PyPI is not ours.
+    """From wherever this copy came from, since the bare name on PyPI is not ours."""
+    if address := _origin():
+        return f"the {extra} extra: run `pip install 'interp[{extra}] @ {address}'`"
     return f"the {extra} extra: run `pip install '.[{extra}]'` in interp's folder"
+
+
+def _origin() -> str | None:
+    """The wheel, folder or repository that pip noted; None for an editable install."""
+    try:
+        noted = json.loads(metadata.distribution("interp").read_text("direct_url.json") or "{}")
+    except (metadata.PackageNotFoundError, ValueError):
+        return None
+    if "url" not in noted or noted.get("dir_info", {}).get("editable"):
+        return None
+    if not (vcs := noted.get("vcs_info")):
+        return str(noted["url"])
+    revision = vcs.get("requested_revision")
+    return f"{vcs['vcs']}+{noted['url']}{f'@{revision}' if revision else ''}"

@@ -27,6 +27,7 @@ def blocks(page, language):
 def test_the_examples_run(tmp_path, monkeypatch):
     pytest.importorskip("transformer_lens")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(TASKS, "majority", None)  # so that the example's is removed again
     names = {
         "model": torch.nn.Linear(2, 1),
         "loss_of": lambda model: 1.0,
@@ -37,12 +38,21 @@ def test_the_examples_run(tmp_path, monkeypatch):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("usage", "reports", "own-checkpoints", "groups", "transformers")
+            for name in (
+                "usage",
+                "reports",
+                "own-checkpoints",
+                "extending",
+                "results",
+                "groups",
+                "transformers",
+            )
         ),
     ):
         for code in blocks(page, "python"):
             exec(code, names)
-    assert "zeros" in names["results"].children and names["score"].shape == (2, 1)
+    assert "spread" in names["results"].children and names["score"].shape == (2, 1)
+    assert names["majority"].metrics["test_accuracy"][-1] == 1 and 0.98 < names["ratio"] <= 1
     Path("mine.toml").write_text(blocks("docs/recipes.md", "toml")[0])
     assert load_recipe("mine.toml").task.group == "D6"
     Path("grid.toml").write_text(blocks("docs/sweeps.md", "toml")[0])

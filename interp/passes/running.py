@@ -29,19 +29,8 @@ def with_model(
 ) -> Anatomy:
     """Add a forward pass and its data, or note in `missing` what would make that possible."""
     data = None if hints.data is None else load_data(hints.data)
-    if anatomy.forward and hints.model is None:  # from a recipe
-        if data is None:
-            return anatomy
-        forward = anatomy.forward
-
-        def on_their_data(state: State, inputs: Tensor) -> Activations:
-            with running_on(inputs):
-                return forward(state, inputs)
-
-        grid = onto_grid(data, anatomy.group) if anatomy.group else None
-        return replace(
-            anatomy, forward=on_their_data, data=grid[0] if grid else data, own_data=True
-        )
+    if anatomy.forward and hints.model is None:
+        return anatomy if data is None else _recipe_on(anatomy, anatomy.forward, data)
     try:
         runner = _runner(history, hints)
     except UnknownError as unknown:
@@ -54,30 +43,54 @@ def with_model(
             anatomy,
             "With no saved config, the model is run with TransformerLens's default settings.",
         )
-    if (group := anatomy.group) and group.order <= LARGEST_GRID:
-        grid = onto_grid(data, group) if data else _default_grid(anatomy, runner)
-        if grid and data and data.train_mask is None and grid[0].train_mask is not None:
-            anatomy = _noting(anatomy, "The pairs in --data are taken to be the training set.")
-        if grid and runner and not data:
-            form = (
-                "two one-hot vectors"
-                if grid[2]
-                else f"the tokens {' '.join(['a', 'b', *map(str, grid[1])])}"
-            )
-            anatomy = _noting(
-                anatomy,
-                f"The model is given each pair as {form}. If it takes another form, give --data.",
-            )
-        if grid and runner:
-            model = PairModel(runner, group.order, *grid[1:])
-            return model.anatomy(replace(anatomy, data=grid[0], own_data=data is not None))
-        if grid and hints.facts.activation:
-            anatomy = replace(anatomy, data=grid[0], own_data=data is not None)
-            return one_layer_anatomy(anatomy, hints.facts.activation, learned)
+    if on_pairs := _on_pairs(anatomy, runner, data, hints, learned):
+        return on_pairs
     if runner is None and data:
         raise InputError("--data needs --model MODULE:FACTORY, to run the checkpoints on it.")
+    return anatomy if runner is None else _on_examples(anatomy, runner, data, hints)
+
+
+def _recipe_on(
+    anatomy: Anatomy, forward: Callable[[State, Tensor], Activations], data: Data
+) -> Anatomy:
+    def on_their_data(state: State, inputs: Tensor) -> Activations:
+        with running_on(inputs):
+            return forward(state, inputs)
+
+    grid = onto_grid(data, anatomy.group) if anatomy.group else None
+    return replace(anatomy, forward=on_their_data, data=grid[0] if grid else data, own_data=True)
+
+
+def _on_pairs(
+    anatomy: Anatomy,
+    runner: ModuleRunner | None,
+    data: Data | None,
+    hints: Hints,
+    learned: dict[str, Shape],
+) -> Anatomy | None:
+    """For a model of a small group's product, which is run on all pairs."""
+    if not (group := anatomy.group) or group.order > LARGEST_GRID:
+        return None
+    if not (grid := onto_grid(data, group) if data else _default_grid(anatomy, runner)):
+        return None
+    pairs, suffix, one_hot = grid
+    anatomy = replace(anatomy, data=pairs, own_data=data is not None)
+    if data and data.train_mask is None and pairs.train_mask is not None:
+        anatomy = _noting(anatomy, "The pairs in --data are taken to be the training set.")
     if runner is None:
-        return anatomy
+        activation = hints.facts.activation
+        return one_layer_anatomy(anatomy, activation, learned) if activation else None
+    if not data:
+        tokens = " ".join(["a", "b", *map(str, suffix)])
+        form = "two one-hot vectors" if one_hot else f"the tokens {tokens}"
+        note = f"The model is given each pair as {form}. If it takes another form, give --data."
+        anatomy = _noting(anatomy, note)
+    return PairModel(runner, group.order, suffix, one_hot).anatomy(anatomy)
+
+
+def _on_examples(
+    anatomy: Anatomy, runner: ModuleRunner, data: Data | None, hints: Hints
+) -> Anatomy:
     if not (examples := data or anatomy.data or _repeated_tokens(runner, hints)):
         if hints.model is None:
             return replace(
