@@ -39,7 +39,7 @@ SHORT = {
         "train.batch_size": 256,
         "train.weight_decay": 0.02,
     },
-    "markov": {"train.steps": 700, "record.schedule": 20},
+    "markov": {"train.steps": 900, "record.schedule": 20},
 }
 
 

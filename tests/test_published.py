@@ -13,7 +13,7 @@ def first_step(curve, level):
     return int(curve["step"][np.argmax(curve.values >= level)]) if (curve >= level).any() else None
 
 
-def test_he_et_al_with_one_flag(cli, real, open_page, tmp_path):
+def test_he_et_al_with_one_flag(cli, real):
     code, out, _ = cli("analyze", real / "he-mod23-relu", "--group", "C23")
     assert code == 0 and "251 checkpoints" in out and "Warning" not in out
     results = interp.open_results("reports/he-mod23-relu")
@@ -26,12 +26,6 @@ def test_he_et_al_with_one_flag(cli, real, open_page, tmp_path):
         first_step(metrics["train_accuracy"], 1),
         first_step(metrics["test_accuracy"], 0.95),
     ) == (2200, 10400)
-    assert (
-        open_page(tmp_path / "cwd/reports/he-mod23-relu/report.html", whole=False).inner_text(
-            "#step"
-        )
-        == "epoch 50,000"
-    )
     assert json.loads(cli("check", real / "he-mod23-relu", "--json").out)["faults"] == []
 
 

@@ -81,6 +81,7 @@ def test_it_outlasts_a_half_written_file_and_stops_on_ctrl_c(cli, tmp_path, betw
     assert cli("analyze", folder, "--watch", "--pass", "dtf").code == 2
 
 
+@pytest.mark.slow
 def test_an_open_page_reloads_when_the_report_is_rewritten(tmp_path, open_page):
     def results(count):
         return interp.analyze(

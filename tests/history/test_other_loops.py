@@ -24,6 +24,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_only_rank_0_writes_under_ddp(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     ranks = [subprocess.Popen([sys.executable, "-c", DDP, tmp_path, rank]) for rank in "01"]

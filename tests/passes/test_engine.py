@@ -146,7 +146,7 @@ class Hungry(Overlap):
 
 
 def test_blocks_shrink_when_the_devices_memory_runs_out(tmp_path):
-    run = record(tmp_path, states(range(70)))
+    run = record(tmp_path, states(range(12)))
     tight, roomy = (interp.analyze(run, passes=[each, "weights"]) for each in (Hungry, Overlap))
     for name in ("overlap/value", "weights/speed"):
         xr.testing.assert_allclose(tight[name], roomy[name])

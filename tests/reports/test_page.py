@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import interp
-from interp.recipes.catalog import SHOWCASES
 from tests.reports.layout import layout_faults
 
 VIEWS = """() => Object.fromEntries([...document.querySelectorAll('figure.view:not([hidden])')].map(
@@ -23,7 +22,9 @@ def in_plot(page, key, expression):
     return page.locator(f'figure[data-key="{key}"] .plot').evaluate(f"(plot) => {expression}")
 
 
-@pytest.mark.parametrize("name", SHOWCASES)
+@pytest.mark.parametrize(
+    "name", ["cyclic", "parity", "markov", pytest.param("symmetric", marks=pytest.mark.slow)]
+)
 def test_the_slider_drives_every_view_and_every_cursor(showcase, open_page, name):
     page = open_page(showcase(name) / "out/report.html")
     assert layout_faults(page) == []
@@ -56,10 +57,10 @@ def test_play_keys_and_clicks_move_the_step(showcase, open_page):
     assert page.inner_text("#step") == "step 120"
     box = page.locator('figure[data-key="loss"] .nsewdrag').bounding_box()
     page.mouse.click(box["x"] + box["width"] * 0.2, box["y"] + 20)
-    page.wait_for_url("**#step=140&*")
-    slide(page, 32, "usable")
+    page.wait_for_url("**#step=180&*")
+    slide(page, 42, "usable")
     page.click("#play")
-    page.wait_for_selector("#step:text-is('step 700')")  # it stays there, so polling cannot miss it
+    page.wait_for_selector("#step:text-is('step 900')")  # it stays there, so polling cannot miss it
     assert page.inner_text("#play") == "Play"
 
 
@@ -79,9 +80,9 @@ def test_the_axis_switch_and_zoom_reach_every_curve(showcase, open_page):
     page.wait_for_url("**zoom=*")
     settle(page)
     assert in_plot(page, "strategies/kl", "plot.layout.xaxis.range") == pytest.approx(
-        [172, 350], abs=4
+        [221, 450], abs=5
     )
-    assert page.inner_text("#step") == "step 700"
+    assert page.inner_text("#step") == "step 900"
 
 
 def click_in(page, key, across, down):

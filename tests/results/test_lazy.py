@@ -84,6 +84,7 @@ def test_open_results_outlive_new_ones_and_notice_being_overwritten(tmp_path, al
         new["dft/w/share"].to_numpy()
 
 
+@pytest.mark.slow
 def test_no_stage_holds_a_large_variable(tmp_path, all_large):
     states = {step: {"w": randn(400, 61, seed=step)} for step in range(640)}
     run = record(tmp_path / "run", states)

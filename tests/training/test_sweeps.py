@@ -92,6 +92,7 @@ def test_a_grown_sweep_trains_only_what_is_new(file, tmp_path, trained):
     assert len(trained) == 30
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_repeats_no_finished_cell(file, tmp_path, trained):
     settings = [word for key, value in SLOWER.items() for word in ("--set", f"{key}={value}")]
     command = [sys.executable, "-m", "interp", "sweep", file, "--out", tmp_path / "out", *settings]
@@ -204,7 +205,8 @@ def test_a_mistake_is_refused_before_anything_is_trained(file, trained, override
 
 
 def test_an_ensemble_is_split_when_the_devices_memory_runs_out(file, monkeypatch):
-    expected, together = on_cpu(file, workers=1), jobs.train_together
+    cell = {"task.train_size": 200, "model.width": 20}
+    expected, together = on_cpu(file, workers=1, overrides=cell), jobs.train_together
 
     def tight(trainers, goal):
         if len(trainers) > 2:
@@ -212,4 +214,4 @@ def test_an_ensemble_is_split_when_the_devices_memory_runs_out(file, monkeypatch
         return together(trainers, goal)
 
     monkeypatch.setattr(jobs, "train_together", tight)
-    xr.testing.assert_identical(on_cpu(file, workers=1), expected)
+    xr.testing.assert_identical(on_cpu(file, workers=1, overrides=cell), expected)
