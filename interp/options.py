@@ -40,14 +40,15 @@ def validated(
         return kind.model_validate(dict(values))
     except ValidationError as error:
         fault = error.errors()[0]
-        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        message = fault["msg"].removeprefix("Value error, ")
+        message += "" if message.endswith((".", "?")) else "."
         if not fault["loc"]:
-            raise InputError(f"{message}.") from None
+            raise InputError(message) from None
         key = f"{prefix}{fault['loc'][0]}"
         if fault["type"] == "missing":
             raise InputError(f"{key} is required.") from None
         given = repr(fault["input"])[:60]
-        raise InputError(f"{key} = {given}: {message[0].lower()}{message[1:]}.") from None
+        raise InputError(f"{key} = {given}: {message[0].lower()}{message[1:]}") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import torch
 
@@ -31,6 +32,14 @@ def record(path, states, metrics=None, every_segment=None, **options):
 def found(results, kind):
     """The findings of one kind."""
     return [finding for finding in findings(results) if finding.kind == kind]
+
+
+def panel_functions(key):
+    """The public functions that draw the panel of this name."""
+    patterns = {
+        name: getattr(getattr(interp.plots, name), "pattern", "") for name in interp.plots.__all__
+    }
+    return [name for name, pattern in patterns.items() if re.fullmatch(pattern, key)]
 
 
 def optimal_cyclic_network(p):

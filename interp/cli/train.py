@@ -40,8 +40,13 @@ def train(
     history = train_with_bar(loaded, out, device, resume)
     terminal.say(f"{history.path}: {counted(len(history), 'checkpoint')}", "bold")
     finals = {name: curve.dropna("step") for name, curve in history.metrics.data_vars.items()}
+    batch = " (on the last batch)" * bool(loaded.train.batch_size)
     terminal.table(
-        [(name, f"{float(curve[-1]):.4g}") for name, curve in finals.items() if curve.size]
+        [
+            (name, f"{float(curve[-1]):.4g}{batch * str(name).startswith('train_')}")
+            for name, curve in finals.items()
+            if curve.size
+        ]
     )
     terminal.bullets((f"Note: {note}" for note in loaded.task.notes), "*", "dim")
     terminal.say(f"Next: {terminal.command('analyze', history.path)}")

@@ -15,6 +15,7 @@ from interp.passes.blocks import Block, Checkpoints
 
 # A key is `name` or `(label, name)`; a value is `array[step]` or `("axis names", array[step, ...])`.
 Measured = Mapping[Any, Any]
+ATTENTION = "a model with attention: ours, TransformerLens's or a Hugging Face language model"
 
 
 class Pass(Options, ABC):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+import xarray as xr
 from pydantic import Field
 from torch import Tensor
 
@@ -54,6 +55,13 @@ class Features(Pass):
             "shuffled_alignment": aligned[:, 1:].mean(1),
             "start_alignment": kernel_alignment(hidden, self.prepared["first"]),
         }
+
+    def finish(self, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
+        anatomy = checkpoints.anatomy
+        assert anatomy.data is not None
+        mask = anatomy.data.train_mask
+        known = not anatomy.own_data if mask is None else not mask.all()
+        nodes[""].attrs["examples"] = "held out" if known else "unknown"
 
 
 def _hidden(block: Block, rows: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from interp.history.mapping import to_numpy
 from interp.models.anatomy import Anatomy
-from interp.passes.base import Measured, Pass, lacks_model
+from interp.passes.base import ATTENTION, Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
 from interp.probes import heads
 from interp.probes.circuits import in_context_score, token_losses
@@ -92,7 +92,7 @@ class Induction(Pass):
 
 def lacks_tokens(anatomy: Anatomy) -> str | None:
     """`Pass.lacks` for a pass that scores attention on sequences of tokens."""
-    if need := lacks_model(anatomy, "attention", "a model with attention"):
+    if need := lacks_model(anatomy, "attention", ATTENTION):
         return need
     tokens = tokens_of(anatomy)
     repeats = (

@@ -83,13 +83,25 @@ def _over_elements(history: History, group: Group) -> list[tuple[None, Expressio
     fitting = [matrix for matrix in matrices if axes.element_axes(matrix.shape, group)]
     if not fitting:
         raise axes.no_fit(matrices, group)
-    steps = [history.steps[at] for at in (0, len(history) // 2, -1)]
-    moving = []
-    for matrix in fitting:
-        first, *later = history.read(matrix.text, steps).view(torch.uint8)
-        if any(not torch.equal(first, other) for other in later):
-            moving.append(matrix)
-    return [(None, matrix) for matrix in moving or fitting]
+    chosen = moving(history, [matrix.text for matrix in fitting])
+    return [(None, matrix) for matrix in fitting if matrix.text in chosen]
+
+
+def moving(history: History, names: list[str]) -> list[str]:
+    """Those that differ between the first, the middle and the last checkpoint; all, if none does."""
+    left, steps = list(names), [history.steps[at] for at in (0, -1, len(history) // 2)]
+    if names:
+        states = history.blocks(names, steps, 1)
+        first = next(states)[1]
+        for _, state in states:
+            left = [
+                n
+                for n in left
+                if torch.equal(first[n].view(torch.uint8), state[n].view(torch.uint8))
+            ]
+            if not left:
+                break
+    return [name for name in names if name not in left] or names
 
 
 def _key(anatomy: Anatomy, history: History, hints: Hints) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from interp.models.anatomy import Anatomy
-from interp.passes.base import Measured, Pass, lacks_model
+from interp.passes.base import ATTENTION, Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
 from interp.passes.induction import attention_of, tokens_of
 from interp.probes.positions import OFFSETS_NEEDED, attention_profile, even_odd
@@ -57,9 +57,7 @@ class Positions(Pass):
 
 def _lacks_profile(anatomy: Anatomy) -> str | None:
     relative = _has_relative_table(anatomy)
-    if need := lacks_model(
-        anatomy, "offset_scores" if relative else "attention", "a model with attention"
-    ):
+    if need := lacks_model(anatomy, "offset_scores" if relative else "attention", ATTENTION):
         return need
     shortest = OFFSETS_NEEDED + (not relative)
     return f"sequences of {shortest} tokens" if tokens_of(anatomy).shape[-1] < shortest else None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from interp.errors import InputError
 from interp.models.anatomy import Anatomy
-from interp.passes.base import Measured, Pass, lacks_model
+from interp.passes.base import ATTENTION, Measured, Pass, lacks_model
 from interp.passes.blocks import Block, Checkpoints
 from interp.passes.circuits import circuits_of
 from interp.probes.relevance import capacity_norms, relevant_attention
@@ -24,7 +24,7 @@ class Relevance(Pass):
 
     def lacks(self, anatomy: Anatomy) -> str | None:
         output = "readout_attention" if "readout_attention" in anatomy.outputs else "attention"
-        if need := lacks_model(anatomy, output, "a model with attention"):
+        if need := lacks_model(anatomy, output, ATTENTION):
             return need
         known = self.positions or (anatomy.support and output == "readout_attention")
         return None if known else "the positions that matter (--set 'relevance.positions=[0,4,7]')"

@@ -13,6 +13,7 @@ from torch import Tensor
 from interp.errors import InputError, listing, suggestion
 from interp.passes.base import Measured, Pass
 from interp.passes.blocks import Block, Checkpoints
+from interp.passes.inference import moving
 from interp.passes.matrices import LARGEST_SIDE, matrix_of, matrix_sides, spectrum_of
 from interp.passes.user_data import load_vector
 from interp.probes.links import information_exponent
@@ -27,21 +28,19 @@ class Spikes(Pass):
     name = "spikes"
     version = 1
 
-    direction: Path | list[float] | None = None
+    direction: str | Path | list[float] | None = None
     """A vector, or a file that holds one. A recipe's is its target's."""
     matrices: list[str] = Field(default_factory=list)
-    """By default, all whose shorter side is from 16 to 2,048."""
+    """By default, all that change and whose shorter side is from 16 to 2,048."""
 
     def prepare(self, checkpoints: Checkpoints) -> Mapping[str, Any]:
         anatomy, sides = checkpoints.anatomy, matrix_sides(checkpoints.history)
         for name in self.matrices:
             if name not in sides:
                 raise InputError(f"spikes.matrices: {name} is no matrix. {suggestion(name, sides)}")
+        fitting = [n for n, both in sides.items() if _SHORTEST_SIDE <= min(both) <= LARGEST_SIDE]
         sides = {
-            name: both
-            for name, both in sides.items()
-            if name in self.matrices
-            or (not self.matrices and _SHORTEST_SIDE <= min(both) <= LARGEST_SIDE)
+            name: sides[name] for name in self.matrices or moving(checkpoints.history, fitting)
         }
         if self.direction is None:
             views = anatomy.input_weights.values() if anatomy.direction is not None else ()

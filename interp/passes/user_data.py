@@ -67,9 +67,17 @@ def load_data(given: Any) -> Data:
     )
 
 
-def load_vector(given: Path | list[float], option: str) -> Tensor:
+def load_vector(given: str | Path | list[float], option: str) -> Tensor:
     """From a list, or a file that holds one array."""
-    value: Any = _read(given, option) if isinstance(given, Path) else given
+    value: Any = given
+    if isinstance(given, str | Path) and Path(given).suffix == ".npy":
+        require_file(path := Path(given).expanduser())
+        try:
+            value = np.load(path, allow_pickle=False)
+        except (ValueError, EOFError) as error:
+            raise InputError(f"{option}: {path} holds no array of numbers.") from error
+    elif isinstance(given, str | Path):
+        value = _read(given, option)
     if isinstance(value, Mapping):
         if len(value) != 1:
             raise InputError(f"{option}: {given} must hold one array, and has {listing(value)}.")

@@ -159,5 +159,3 @@ run_curves = PanelFunction("times rewind", "(?:sweep|rewind)/curves/(.*)")
 scaling = _under("scaling", "(.+)")
 overlay = _under("curves", "(.+)")
 aligned = PanelFunction("curves", "aligned/(.+)")
-
-PANEL_FUNCTIONS = {k: v for k, v in dict(globals()).items() if isinstance(v, PanelFunction)}

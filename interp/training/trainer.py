@@ -116,6 +116,8 @@ class Trainer:
                 f'{self.recipe.task.kind} has real targets. Set train.loss = "square".'
             )
         fits = isinstance(self.model, TwoLayer) and self.task.train_size and train.loss == "square"
+        if train.refit and train.steps < 2:
+            raise InputError("train.refit takes the last step, so train.steps must be 2 or more.")
         if train.refit and not fits:
             raise InputError(
                 "train.refit needs a two-layer model, a training set and the square loss."

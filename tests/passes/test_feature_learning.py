@@ -1,22 +1,20 @@
 """Sparse attention, features and spikes: each is found where it is, and not in its control."""
 
-import re
-
+import numpy as np
 import pytest
 import torch
 
 import interp
 from interp import InterpError, plots
-from interp.plots.named import PANEL_FUNCTIONS
 from interp.recipes.building import build
 from interp.recipes.loading import load_recipe
-from tests.helpers import found, randn, record
+from tests.helpers import found, panel_functions, randn, record
 
 
 def analysed(folder, recipe, settings, passes):
     results = interp.analyze(interp.train(recipe, out=folder, overrides=settings), passes=passes)
     for key in plots.figures(results):
-        assert any(re.fullmatch(each.pattern, key) for each in PANEL_FUNCTIONS.values()), key
+        assert len(panel_functions(key)) == 1, key
     return results
 
 
@@ -82,3 +80,31 @@ def test_the_tasks_have_their_stated_distributions():
     assert torch.linalg.eigvalsh(inputs.T.cov())[-2:].tolist() == pytest.approx([1, 10], rel=0.04)
     assert along.var() == pytest.approx(1 + 9 * 0.36, rel=0.03)
     assert (float(labels.mean()), float(labels.var())) == pytest.approx((0, 1), abs=0.06)
+
+
+def test_a_constant_table_is_no_spike_and_a_direction_can_be_a_file(tmp_path):
+    states = {s: {"w": randn(40, 30, seed=s), "table": torch.ones(40, 30)} for s in range(3)}
+    np.save(tmp_path / "v.npy", np.ones(30))
+    options = {"spikes.direction": str(tmp_path / "v.npy")}
+    results = interp.analyze(record(tmp_path / "run", states), passes=["spikes"], options=options)
+    assert results["spikes/matrix"].values.tolist() == ["w"] and found(results, "no_spike")
+
+
+def test_memorised_labels_are_not_called_features(tmp_path):
+    inputs, labels = randn(120, 20), (randn(120, seed=1) > 0).long()
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(20, 64), torch.nn.ReLU(), torch.nn.Linear(64, 2))
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    with interp.Recorder(tmp_path, schedule=20) as recorder:
+        for step in range(101):
+            recorder.record(step, model)
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(inputs[:60]), labels[:60]).backward()
+            optimizer.step()
+
+    def claims(**data):
+        keywords = {"model": model, "data": data, "anatomy": {"hidden": "1"}}
+        return found(interp.analyze(tmp_path, passes=["features"], **keywords), "features")
+
+    assert not claims(inputs=inputs, labels=labels, train_mask=torch.arange(120) < 60)
+    assert "Memorising does that too" in claims(inputs=inputs[:60], labels=labels[:60])[0].text

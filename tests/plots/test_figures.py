@@ -1,4 +1,3 @@
-import re
 import shutil
 import sys
 
@@ -9,16 +8,14 @@ import torch
 
 import interp
 from interp import InterpError, plots
-from interp.plots.named import PANEL_FUNCTIONS
 from interp.recipes.catalog import SHOWCASES
-from tests.helpers import randn, record
+from tests.helpers import panel_functions, randn, record
 
 
 @pytest.mark.parametrize("name", SHOWCASES)
 def test_every_panel_is_a_public_function_and_has_data_to_save(showcase, name, tmp_path):
     for key, figure in plots.figures(interp.open_results(showcase(name) / "out")).items():
-        matching = [n for n, each in PANEL_FUNCTIONS.items() if re.fullmatch(each.pattern, key)]
-        assert len(matching) == 1 and matching[0] in plots.__all__, key
+        assert len(panel_functions(key)) == 1, key
         assert len(pd.read_csv(plots.save(figure, tmp_path / "data.csv"))), key
 
 

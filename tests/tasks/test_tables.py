@@ -70,6 +70,15 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, rows, target, m
         encode(read_cells(written(tmp_path, rows)), target, [])
 
 
+def test_a_column_that_only_rises_is_noted_and_one_that_is_mostly_censored_is_refused(tmp_path):
+    rows = [["id", "dose", "y"], *([str(n * n), str(n % 19), str(n // 30)] for n in range(60))]
+    assert "as an ID does" in encode(read_cells(written(tmp_path, rows)), None, []).notes[-1]
+    for row in rows[20:]:
+        row[1] = "<5"
+    with pytest.raises(InterpError, match="line 21: '<5' under dose"):
+        encode(read_cells(written(tmp_path, rows)), None, [])
+
+
 def planted(tmp_path, values, labels):
     header = [f"c{n}" for n in range(values.shape[1])]
     rows = [[*map(str, row), str(int(y))] for row, y in zip(values.tolist(), labels, strict=True)]
@@ -96,7 +105,7 @@ def test_the_winners_read_the_planted_columns_and_name_none_in_noise(tmp_path, s
     settings |= planted(tmp_path, values, labels) | {"record.baselines": []}
     run = interp.train("tabular", out=tmp_path / "run", overrides=settings)
     named = found(interp.analyze(run, passes=["columns"]), "columns")
-    assert [set(list(each.values["use"])[:2]) for each in named] == [{"c2", "c5"}] * signal
+    assert [set(each.values["use"]) for each in named] == [{"c2", "c5"}] * signal
 
 
 def test_a_sweep_pairs_the_network_with_the_forest(tmp_path):

@@ -17,6 +17,7 @@ function stepAxis() {
   const pad = view.zoom ? 0 : (ends[1] - ends[0]) * 0.01 || 1;
   const axis = { type: view.log ? "log" : "linear", range: [ends[0] - pad, ends[1] + pad] };
   Object.assign(axis, { autorange: false, tickformat: ",~r", hoverformat: ",.12~r" });
+  if (!view.log && last - first < 6) axis.dtick = 1;
   if (view.log) {
     const multiples = ends[1] - ends[0] > 2.5 ? [1] : [1, 2, 5];
     const round = Array.from({ length: 16 }, (_, power) => multiples.map((m) => m * 10 ** power));

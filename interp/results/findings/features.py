@@ -22,6 +22,7 @@ from interp.results.transitions import largest_change
 _LEAST_GAIN = 0.05
 _UNMOVED = 0.95
 _MOST_NAMED = 5
+_CLEAR_USE, _SOME_COST, _LARGE_COST = 1.25, 0.01, 0.1
 
 
 def findings(results: xr.DataTree) -> Iterator[Finding]:
@@ -38,6 +39,11 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
         text = (
             f"The hidden layer learns features of the labels{between(results, rise)} ({figures})."
         )
+        if node.attrs["examples"] != "held out":
+            text = (
+                f"The hidden layer comes to sort these examples by label{between(results, rise)} ({figures}). "
+                "Memorising does that too: give a `train_mask` to measure on held-out ones."
+            )
         events = mechanism("features align with the labels", rise)
         yield Finding("features", "features", text, values | timing(rise), events)
     elif kept > _UNMOVED:
@@ -82,13 +88,25 @@ def column_findings(results: xr.DataTree) -> Iterator[Finding]:
         )
         yield Finding("columns", "no_columns", text, values)
         return
-    use = node["winners_use"].to_series().sort_values(ascending=False, kind="stable")
-    named = use[use > 1 / len(use)][:_MOST_NAMED]
+    use, cost = (node[key].to_series() for key in ("winners_use", "shuffle_loss"))
+    # Weight alone proves little: a column of noise keeps the share that it began with.
+    clear = ((use > _CLEAR_USE / len(use)) & (cost > _SOME_COST)) | (cost > _LARGE_COST)
+    named, width = (
+        use[clear].sort_values(ascending=False, kind="stable")[:_MOST_NAMED],
+        node.sizes["neuron"],
+    )
     text = (
-        f"The {winners:,} strongest of {counted(node.sizes['neuron'], 'neuron')} keep the training "
-        f"accuracy, and alone reach {percent(kept)} on the test rows, against {percent(whole)} with all."
+        f"The {winners:,} strongest of {counted(width, 'neuron')} keep the training accuracy, and alone "
+        f"reach {percent(kept)} on the test rows, against {percent(whole)} with all."
+        if winners < width
+        else "No subset of the strongest neurons keeps the training accuracy."
     )
     if len(named):
         listed = joined(f"`{name}` ({share:.0%})" for name, share in named.items())
-        text += f" They read most from {listed}; an even share is {percent(1 / len(use))}."
+        text += (
+            f" They read most from {listed}, where an even share is {percent(1 / len(use))}. "
+            f"Shuffling `{cost.idxmax()}` costs the most: {100 * cost.max():.1f} points of test accuracy."
+        )
+    else:
+        text += " No column stands out."
     yield Finding("columns", "columns", text, values | {"use": named.to_dict()})

@@ -37,6 +37,8 @@ def generalising(results: xr.DataTree) -> Iterator[Finding]:
     rise, final = largest_change(test, +1), _level(test)
     # Where both accuracies just rise together to some ceiling, the loss already tells the story.
     enough = _level(train) - _CLOSED if memorised else 1 - _CLOSED
+    if "columns" in results.children:  # a table's commonest class may be over that alone
+        enough = max(enough, (1 + float(dataset(results, "columns")["majority"])) / 2)
     if rise and rise.size > _CLOSED and rise.after > enough:
         yield _generalises(results, test, rise, memorised)
     elif memorised and final < _level(train) - _CLOSED:
@@ -50,7 +52,7 @@ def generalising(results: xr.DataTree) -> Iterator[Finding]:
 def _generalises(results: xr.DataTree, test: Curve, rise: Change, late: bool) -> Finding:
     subject = "It generalises later," if late else "The model generalises"
     text = (
-        f"{subject}{between(results, rise)}: its test accuracy goes from {percent(rise.before)} to "
+        f"{subject}{between(results, rise)}: its test accuracy goes from about {percent(rise.before)} to "
         f"{percent(rise.after)}"
     )
     values = timing(rise) | {"before": rise.before, "after": rise.after}

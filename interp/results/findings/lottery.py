@@ -39,7 +39,11 @@ def _support(path: str, node: xr.Dataset) -> Finding:
     recovered = np.flatnonzero(node["recovered_support"]).tolist()
     support = np.flatnonzero(node["support"]).tolist()
     weights = f"The weights of `{node.attrs['formula']}`"
-    if not recovered:
+    power, relevant = node["bit_power"][-1].to_numpy(), node["support"].to_numpy()
+    least, other = power[relevant].min(initial=np.inf), power[~relevant].max(initial=0)
+    if not recovered and support and least > 2 * other > 0:
+        text = f"{weights} put at least {least / other:.1f} times the power on each relevant bit as on any other."
+    elif not recovered:
         text = f"{weights} show no clear gap between relevant bits and the rest."
     else:
         text = f"{weights} single out {'bits' if recovered[1:] else 'bit'} {joined(recovered)}"

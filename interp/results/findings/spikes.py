@@ -8,6 +8,7 @@ import xarray as xr
 from interp.names import counted
 from interp.results.findings.base import Finding, at_step, mechanism, number
 from interp.results.nodes import Curve, dataset
+from interp.results.provenance import provenance
 from interp.results.transitions import largest_change
 
 
@@ -32,7 +33,10 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
     if not values["spikes"]:
         subject = f"`{name}` ends with no spike" if aimed else "No matrix ends with a spike"
         whose = "its largest singular value" if aimed else f"the largest singular value of `{name}`"
-        yield Finding("spikes", "no_spike", f"{subject}: {whose} is {against}.", values)
+        needed = f"a spike must pass {number(last['threshold'].item())}"
+        yield Finding(
+            "spikes", "no_spike", f"{subject}: {whose} is {against}, and {needed}.", values
+        )
         return
     values["step"] = step = float(own["spike_step"])
     text = f"A spike leaves the bulk of `{name}` by {at_step(results, step)}. It ends with "
@@ -44,6 +48,8 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
     text += (
         f"; {spiked:,} of the {node.sizes['matrix']:,} matrices end spiked." if spiked > 1 else "."
     )
+    if step == 0 and provenance(results).dated:
+        text += " An initialisation that is sparse or has a non-zero mean starts with one."
     yield Finding("spikes", "spike", text, values)
     if aimed:
         yield _overlap(own, name)

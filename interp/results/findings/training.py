@@ -56,7 +56,7 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
     if curve and (drops := loss_drops(curve)):
         spoken = name.replace("_", " ") if name in (*_STANDARD, "loss") else f"`{unescape(name)}`"
         falls = (
-            f"from {number(drop.before)} to {number(drop.after)}{between(results, drop)}"
+            f"from about {number(drop.before)} to {number(drop.after)} (mostly{between(results, drop)})"
             for drop in drops
         )
         values = {

@@ -15,6 +15,7 @@ from interp.tasks.tables.cells import Cells
 
 MOST_LEVELS = 32
 MOST_CLASSES = 100
+_MOST_NUMBERED_LEVELS = 10
 # Fewer than for numbers, since `-` and `none` are good names for a class.
 _NO_CLASS = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 
@@ -46,7 +47,7 @@ def encode(cells: Cells, target: str | None, ignore: Sequence[str]) -> Table:
 
     labels, classes = _classes(cells, target, numbers(target))
     inputs: dict[str, NDArray[np.float64]] = {}
-    kinds: dict[str, list[str]] = {"counter": [], "text": [], "gaps": [], "empty": []}
+    kinds: dict[str, list[str]] = {"counter": [], "sorted": [], "text": [], "gaps": [], "empty": []}
     for name in (name for name in names if name != target and name not in ignore):
         parsed = numbers(name)
         if not _is_numeric(cells, name, parsed):
@@ -58,13 +59,15 @@ def encode(cells: Cells, target: str | None, ignore: Sequence[str]) -> Table:
             kinds["counter"].append(name)
         else:
             inputs[name] = column
+            kinds["sorted"] += [name] * (len(column) >= 20 and bool((np.diff(column) > 0).all()))
             kinds["gaps"] += [name] * bool(np.isnan(column).any())
     if not inputs:
         raise InputError(f"{path} has no column besides {target} to learn from.")
     known = labels >= 0
     notes = [
         f"{path.name} has {counted(int(known.sum()), 'row')} and {counted(len(inputs), 'input')}. "
-        f"The target is `{target}`, with the classes {listing(classes)}.",
+        f"The target is `{target}`, with the classes {listing(f'`{each}`' for each in classes)}. "
+        f"The commonest has {np.bincount(labels[known]).max() / known.sum():.1%} of the rows.",
         *cells.notes,
         *(
             _NOTES[kind].format(listing(f"`{n}`" for n in own))
@@ -73,12 +76,19 @@ def encode(cells: Cells, target: str | None, ignore: Sequence[str]) -> Table:
         ),
     ]
     if lost := int((~known).sum()):
-        notes.append(f"Left out for lack of a class: {counted(lost, 'row')}.")
+        spelled = {
+            cell for cell, label in zip(cells.columns[target], labels, strict=True) if label < 0
+        }
+        taken = listing(f"`{each}`" if each else "an empty cell" for each in sorted(spelled))
+        notes.append(f"Left out for lack of a class: {counted(lost, 'row')}, with {taken}.")
     return Table(np.stack([*inputs.values()], 1)[known], labels[known], tuple(inputs), tuple(notes))
 
 
 _NOTES = {
-    "counter": "Left out as a count of the rows, which can give away a sorted table's class: {}.",
+    "counter": "Left out as a count of the rows, which can give away a sorted table's class: {}. "
+    "To keep it, shuffle the rows.",
+    "sorted": "Rising in every row, as an ID does that can give away the class: {}. "
+    "If it is one, list it in task.ignore.",
     "empty": "Left out as empty: {}.",
     "text": "Read as text, with one input for each value: {}.",
     "gaps": "Missing numbers get the training rows' mean, in {}.",
@@ -89,10 +99,11 @@ def _is_numeric(cells: Cells, name: str, parsed: list[float | None]) -> bool:
     """A few words among numbers are a mistake, and not a column of text."""
     words = [row for row, value in enumerate(parsed) if value is None or math.isinf(value)]
     count = sum(value is not None and not math.isnan(value) for value in parsed)
-    if words and count > len(words):
+    distinct = {value for value in parsed if value is not None and math.isfinite(value)}
+    if words and (count > len(words) or len(distinct) > _MOST_NUMBERED_LEVELS):
         raise InputError(
             f"{cells.path}, line {cells.lines[words[0]]}: {cells.columns[name][words[0]][:40]!r} "
-            f"under {name} is not a finite number, as most are. Mend it, leave the cell empty, or "
+            f"under {name} is not a finite number, as others are. Mend it, leave the cell empty, or "
             "list the column in task.ignore."
         )
     return not words
