@@ -46,12 +46,12 @@ def encode(cells: Cells, target: str | None, ignore: Sequence[str]) -> Table:
         return [numerals.parse(cell, mark) if cell else math.nan for cell in tidied[name]]
 
     labels, classes = _classes(cells, target, numbers(target))
-    inputs: dict[str, NDArray[np.float64]] = {}
+    known, inputs = labels >= 0, dict[str, NDArray[np.float64]]()
     kinds: dict[str, list[str]] = {"counter": [], "sorted": [], "text": [], "gaps": [], "empty": []}
     for name in (name for name in names if name != target and name not in ignore):
         parsed = numbers(name)
         if not _is_numeric(cells, name, parsed):
-            inputs |= _one_hot(cells, name)
+            inputs |= {key: on for key, on in _one_hot(cells, name).items() if on[known].any()}
             kinds["text"].append(name)
         elif np.isnan(column := np.array(parsed, float)).all():
             kinds["empty"].append(name)
@@ -63,7 +63,6 @@ def encode(cells: Cells, target: str | None, ignore: Sequence[str]) -> Table:
             kinds["gaps"] += [name] * bool(np.isnan(column).any())
     if not inputs:
         raise InputError(f"{path} has no column besides {target} to learn from.")
-    known = labels >= 0
     notes = [
         f"{path.name} has {counted(int(known.sum()), 'row')} and {counted(len(inputs), 'input')}. "
         f"The target is `{target}`, with the classes {listing(f'`{each}`' for each in classes)}. "
