@@ -5,6 +5,7 @@ loss. It takes 9 GB of disk. The baseline is a page of plotly.js alone, which
 no report can open faster than.
 """
 
+import os
 import shutil
 import statistics
 import tempfile
@@ -50,8 +51,14 @@ def main(folder: Path) -> None:
     began = time.perf_counter()
     report = interp.write_report(results, folder / "report.html")
     print(f"written in {time.perf_counter() - began:.1f} s; {report.stat().st_size / 1e6:.1f} MB")
-    del results
-    (bare := folder / "bare.html").write_text(f"<script>{get_plotlyjs()}</script>", "utf-8")
+    os.sync()  # or the disk would still be busy
+    browse(report)
+
+
+def browse(report: Path) -> None:
+    (bare := report.with_name("bare.html")).write_text(
+        f"<script>{get_plotlyjs()}</script>", "utf-8"
+    )
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

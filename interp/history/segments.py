@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 from zlib_ng import zlib_ng
 
@@ -32,6 +32,8 @@ _NUMPY_HAS = {
 }
 _RAW_BITS = {1: torch.uint8, 2: torch.uint16, 4: torch.uint32}
 _SKIPPED_BYTES = 1 << 18
+_UNLOCKED = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+_UNLOCKED.set_file_locking(False, False)
 
 
 class SegmentName(NamedTuple):
@@ -102,8 +104,17 @@ class Segment:
                 _store(metrics, name, rows)
 
     def steps(self) -> Steps:
-        with self._open() as file:
-            return self._checked(file["steps"])
+        """Listing a long run opens every segment, and h5py's low level does that in a third of the time."""
+        with (
+            self._faults_named(),
+            closing(h5py.h5f.open(bytes(self.path), h5py.h5f.ACC_RDONLY, _UNLOCKED)) as file,
+        ):
+            self._verify(file)
+            dataset = h5py.h5d.open(file, b"steps")
+            dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, steps := np.empty(dataset.shape, np.int64))
+            if _crc32(steps) != _attribute(dataset, "crc32", np.uint32):
+                raise self._damaged("the checksum of steps fails")
+        return steps
 
     def specs(self) -> dict[str, TensorSpec]:
         with self._open() as file:
@@ -119,7 +130,9 @@ class Segment:
             tensors = file["tensors"]
             datasets = {name: tensors[escape(name)] for name in names}
             return {
-                name: Extent(each.id.get_offset(), each.nbytes, int(each.attrs["crc32"]))
+                name: Extent(
+                    each.id.get_offset(), each.nbytes, _attribute(each.id, "crc32", np.uint32)
+                )
                 for name, each in datasets.items()
             }
 
@@ -159,7 +172,7 @@ class Segment:
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
         with self._faults_named(), h5py.File(self.path, "r", locking=False) as file:
-            self._verify({key: file.attrs[key].decode() for key in self._identity()})
+            self._verify(file.id)
             yield file
 
     @contextmanager
@@ -173,8 +186,9 @@ class Segment:
         except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError) as error:
             raise self._damaged(reason(error)) from error
 
-    def _verify(self, found: Mapping[str, str]) -> None:
+    def _verify(self, file: h5py.h5f.FileID) -> None:
         expected = self._identity()
+        found = {key: _attribute(file, key, "S256").decode() for key in expected}
         if found["run_id"] != expected["run_id"]:
             raise DamageError(
                 f"segment {self.path} belongs to another run. Move it out of the folder."
@@ -232,6 +246,14 @@ def _fill(
         checksum = zlib_ng.crc32(part, checksum) if check else 0
     move_to(end)
     return checksum
+
+
+def _attribute(owner: Any, name: str, dtype: DTypeLike) -> Any:
+    stored = h5py.h5a.open(owner, name.encode())
+    if stored.shape != ():
+        raise ValueError(f"{name} is no single value")
+    stored.read(value := np.empty((), dtype))
+    return value.item()
 
 
 def _store(group: h5py.Group, name: str, values: NDArray[Any]) -> h5py.Dataset:

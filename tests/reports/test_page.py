@@ -6,6 +6,17 @@ from tests.reports.layout import layout_faults
 
 VIEWS = """() => Object.fromEntries([...document.querySelectorAll('figure.view:not([hidden])')].map(
     (f) => [f.dataset.key, f.querySelector('.plot').data.map((t) => [t.x, t.y, t.z].map(String)).join()]))"""
+# The views whose marks are not where drawing them from scratch puts them.
+DRAWN_WRONG = """async () => {
+  const wrong = [], marks = (plot) => [...plot.querySelectorAll('.cartesianlayer .trace path')].map(
+    (path) => path.getAttribute('d') + path.getAttribute('transform')).join();
+  for (const plot of document.querySelectorAll('figure.view:not([hidden]) .plot')) {
+    const before = marks(plot);
+    await Plotly.redraw(plot);
+    if (marks(plot) !== before) wrong.push(plot.parentNode.dataset.key);
+  }
+  return wrong;
+}"""
 CURSORS = "() => [...document.querySelectorAll('.cursor:not([hidden])')].map((c) => c.offsetLeft)"
 
 
@@ -33,6 +44,7 @@ def test_the_slider_drives_every_view_and_every_cursor(showcase, open_page, name
     assert page.inner_text("#step") == "step 0"
     assert views and all(views[key] != now for key, now in page.evaluate(VIEWS).items())
     assert set(page.locator("figure.view:not([hidden]) .at").all_inner_texts()) == {"at step 0"}
+    assert page.evaluate(DRAWN_WRONG) == []
     moved = page.evaluate(CURSORS)
     curves = "() => [...document.querySelectorAll('.plot')].filter((p) => p.layout?.meta === 'steps').length"
     assert len(moved) == page.evaluate(curves) > 1

@@ -59,6 +59,15 @@ function isOnScreen(panel) {
   return bottom > 0 && top < innerHeight;
 }
 
+// Lines and dots move without the axes and the legend being drawn again, which is most of a restyle.
+function moveInPlace(panel) {
+  const traces = [...new Set(panel.tracks.map((track) => track.trace))];
+  const data = traces.map(() => ({}));
+  for (const track of panel.tracks) data[traces.indexOf(track.trace)][track.attribute] = frameOf(track, panel.frame);
+  const atOnce = { mode: "immediate", transition: { duration: 0 }, frame: { duration: 0, redraw: false } };
+  return Plotly.animate(panel.plot, { data, traces }, atOnce);
+}
+
 // Brings one panel up to date, doing only what has changed.
 async function refresh(panel) {
   const [first, axis] = [panel.axis === null, wantedAxis(panel)];
@@ -67,6 +76,8 @@ async function refresh(panel) {
   if (first) await Promise.all(panel.tracks.map(unpack));
   if (whole) {
     await Plotly.react(panel.plot, figureOf(panel));
+  } else if (panel.plot.data.every((trace) => trace.type === "scatter")) {
+    await moveInPlace(panel);
   } else {
     const traces = [...new Set(panel.tracks.map((track) => track.trace))];
     const update = {};

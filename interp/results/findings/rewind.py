@@ -9,7 +9,7 @@ from interp.results.findings.base import Finding, p_value
 from interp.results.nodes import labelled
 from interp.results.statistics import LEVEL, pairs_needed, sign_test, times_of
 
-_CONTROLS = ("neither control", "one of the controls", "both controls")
+_BEATEN = ("beat neither control", "beat one of the controls", "beat both controls")
 
 
 def findings(results: xr.DataTree) -> Iterator[Finding]:
@@ -27,7 +27,7 @@ def findings(results: xr.DataTree) -> Iterator[Finding]:
                 f"The task is learned on {trials:,} of {counted(table.attrs['parents'], 'other seed')}. "
                 f"Pruned to {size} and rewound once each, those succeed {counted(counts[0], 'time')}"
             )
-        verdict = f"By a paired exact test, that is significantly more than {_CONTROLS[beaten]}."
+        verdict = f"By a paired exact test, the winners {_BEATEN[beaten]} significantly."
         if trials < pairs_needed():
             verdict = f"A test of that needs {pairs_needed()} trials."
         text = (
