@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -17,6 +18,8 @@ settings.load_profile("quick")
 # Two test processes share the cores; more threads only make them wait for each other.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+# With torch and transformers imported, each full collection takes most of a second.
+gc.set_threshold(50_000, 20, 100)
 
 SHORT = {
     "cyclic": {
