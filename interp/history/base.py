@@ -250,6 +250,8 @@ class History(ABC):
         if steps is None:
             return np.arange(len(self))
         self.require_checkpoints()
+        if not isinstance(steps, Iterable):
+            raise InputError(f"steps must be a list or a range, got {steps!r}.")
         wanted = np.asarray(list(steps))
         if wanted.size and wanted.dtype.kind not in "iuf":
             raise InputError(f"steps must be whole numbers, got {wanted.tolist()[0]!r}.")

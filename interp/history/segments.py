@@ -107,7 +107,7 @@ class Segment:
         """Listing a long run opens every segment, and h5py's low level does that in a third of the time."""
         with (
             self._faults_named(),
-            closing(h5py.h5f.open(bytes(self.path), h5py.h5f.ACC_RDONLY, _UNLOCKED)) as file,
+            closing(_opened(self.path)) as file,
         ):
             self._verify(file)
             dataset = h5py.h5d.open(file, b"steps")
@@ -171,7 +171,7 @@ class Segment:
 
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
-        with self._faults_named(), h5py.File(self.path, "r", locking=False) as file:
+        with self._faults_named(), h5py.File(_opened(self.path)) as file:
             self._verify(file.id)
             yield file
 
@@ -246,6 +246,15 @@ def _fill(
         checksum = zlib_ng.crc32(part, checksum) if check else 0
     move_to(end)
     return checksum
+
+
+def _opened(path: Path) -> Any:
+    try:
+        return h5py.h5f.open(bytes(path), h5py.h5f.ACC_RDONLY, _UNLOCKED)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+    return h5py.h5f.open(bytes(path), h5py.h5f.ACC_RDONLY)  # the user has it open, with a lock
 
 
 def _attribute(owner: Any, name: str, dtype: DTypeLike) -> Any:

@@ -23,13 +23,18 @@ def stacked(rows: Sequence[Tensor]) -> Tensor:
 
 
 class Block(Mapping[str, Tensor]):
-    """Some checkpoints: `block[name]` is a tensor `[step, ...]`. Passes share it, so only read it."""
+    """Some checkpoints: `block[name]` is a tensor `[step, ...]`."""
 
-    def __init__(self, steps: list[int], tensors: Mapping[str, Tensor], reader: Reader) -> None:
+    def __init__(
+        self,
+        steps: list[int],
+        tensors: Mapping[str, Tensor],
+        reader: Reader,
+        previous: Block | None = None,
+    ) -> None:
         self.steps = steps
         self.anatomy = reader.anatomy
-        self.previous: Block | None = None
-        """The checkpoint just before these, for a pass that `looks_back`. None at the start."""
+        self._previous = previous
         self._tensors = tensors
         self._reader = reader
         self._shared: dict[Hashable, Tensor] = {}
@@ -45,6 +50,11 @@ class Block(Mapping[str, Tensor]):
     def __len__(self) -> int:
         return len(self._tensors)
 
+    @property
+    def previous(self) -> Block | None:
+        """The checkpoint just before these, for a pass that `looks_back`. None at the start."""
+        return self._previous
+
     def weights(self, view: Weights) -> Tensor:
         """One of the anatomy's matrices, as `[step, neuron, ...]`."""
         return view.compute(self)
@@ -52,7 +62,7 @@ class Block(Mapping[str, Tensor]):
     def state_dict(self, step: int) -> dict[str, Tensor]:
         """One checkpoint of the block."""
         row = self.steps.index(step)
-        return {name: tensor[row] for name, tensor in self._tensors.items()}
+        return {name: tensor[row] for name, tensor in self.items()}
 
     @cached_property
     def activations(self) -> Activations:
@@ -76,9 +86,12 @@ class Block(Mapping[str, Tensor]):
         if sound.all():
             return self
         steps = [step for step, keep in zip(self.steps, sound.tolist(), strict=True) if keep]
-        part = Block(steps, {name: rows[sound] for name, rows in self.items()}, self._reader)
-        part.previous = self.previous
-        return part
+        tensors = {name: rows[sound] for name, rows in self.items()}
+        return Block(steps, tensors, self._reader, self._previous)
+
+    def after(self, previous: Block | None) -> Block:
+        """The same checkpoints, with the one before them."""
+        return Block(self.steps, self._tensors, self._reader, previous)
 
     def last_row(self) -> Block:
         """The last checkpoint alone."""
@@ -101,6 +114,28 @@ class Block(Mapping[str, Tensor]):
         history = self._reader.history
         first = history.read(name, history.steps[:1]).to(values).flatten()
         return (values.isfinite() | (first.isinf() & (values == first))).all(1)
+
+
+class PrivateBlock(Block):
+    """For a user's pass: what it reads is copied, so that changing it harms no other pass."""
+
+    def __init__(self, block: Block, looks_back: bool = False) -> None:
+        super().__init__(block.steps, block, block._reader)
+        self._block, self._looks_back = block, looks_back
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._once(name, lambda: self._block[name].clone())
+
+    @property
+    def previous(self) -> Block | None:
+        if not self._looks_back:
+            raise InputError("a pass that reads block.previous must set `looks_back = True`.")
+        return None if self._block.previous is None else PrivateBlock(self._block.previous)
+
+    @cached_property
+    def activations(self) -> Activations:
+        fields = self._block.activations._asdict().items()
+        return Activations(**{name: each.clone() for name, each in fields if each is not None})
 
 
 class Reader:
@@ -149,16 +184,19 @@ class Reader:
 class Checkpoints:
     """What `prepare` and `finish` may read: any checkpoint, with the pass's own tensors."""
 
-    def __init__(self, reader: Reader, steps: list[int], names: Sequence[str]) -> None:
+    def __init__(
+        self, reader: Reader, steps: list[int], names: Sequence[str], *, private: bool
+    ) -> None:
         self.history, self.anatomy = reader.history, reader.anatomy
         self.steps = steps
         """The steps being analysed."""
         self.names = list(names)
-        self._reader = reader
+        self._reader, self._private = reader, private
 
     def at(self, step: int) -> Block:
         """A block of the one checkpoint at `step`."""
-        return self._reader.single(step, self.names)
+        block = self._reader.single(step, self.names)
+        return PrivateBlock(block) if self._private else block
 
     def blocks(self, steps: Sequence[int]) -> Iterator[Block]:
         """Blocks that cover `steps`."""
@@ -177,7 +215,7 @@ class Checkpoints:
     @cached_property
     def last_step(self) -> int:
         for step in reversed(self.steps):
-            if self.at(step).finite_part(self.names).steps:
+            if self._reader.single(step, self.names).finite_part(self.names).steps:
                 return step
         raise InputError(
             f"every chosen checkpoint of {self.history.path} holds NaN or infinite weights."

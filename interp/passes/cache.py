@@ -101,7 +101,7 @@ def digest(value: Any) -> str | None:
 
     def plain(item: Any) -> Any:
         if isinstance(item, torch.Tensor):
-            item = item.numpy(force=True)
+            item = (item.float() if item.dtype == torch.bfloat16 else item).numpy(force=True)
         if isinstance(item, np.ndarray | np.generic) and not item.dtype.hasobject:
             return [str(item.dtype), item.shape, hashlib.sha256(item.tobytes()).hexdigest()]
         if isinstance(item, Mapping):

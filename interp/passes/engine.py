@@ -1,13 +1,16 @@
 """Streams a history through the passes, a chunk at a time, and measures only what is not cached."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import xarray as xr
 
+from interp.errors import InputError
 from interp.history.base import History
 from interp.models.anatomy import Anatomy
 from interp.passes.base import Pass
@@ -66,8 +69,7 @@ def run_passes(
         job.checkpoints.steps = series.steps
         # A user's `finish` may change an array in place, which one on disk would not notice.
         nodes[each.name] = series.datasets(lazy=is_ours(each) or type(each).finish is Pass.finish)
-        with blaming(each):
-            each.finish(nodes[each.name], job.checkpoints)
+        _finish(each, nodes[each.name], job.checkpoints)
     return Outcome(nodes, sorted(diverged))
 
 
@@ -75,21 +77,52 @@ def tensors_read(analysis: Pass, history: History, anatomy: Anatomy) -> list[str
     """The names of the tensors that a pass reads."""
     with blaming(analysis):
         wanted = analysis.tensors(anatomy)
-    return history.names if wanted is None else list(dict.fromkeys(wanted))
+    return history.names if wanted is None or analysis.outputs else list(dict.fromkeys(wanted))
 
 
 def _prepared(analysis: Pass, reader: Reader, steps: list[int]) -> _Job:
     analysis, anatomy = analysis.model_copy(), reader.anatomy
     names = tensors_read(analysis, reader.history, anatomy)
-    checkpoints = Checkpoints(reader, steps, names)
+    checkpoints = Checkpoints(reader, steps, names, private=not is_ours(analysis))
     checkpoints.last_step  # noqa: B018 - refuses a history without one finite checkpoint
     with blaming(analysis):
         analysis._prepared = analysis.prepare(checkpoints)
     if analysis.version is None or anatomy.key is None:
         return _Job(analysis, checkpoints, None)
-    identity = [VERSION, type(analysis).__qualname__, analysis.version, reader.device.type]
+    identity: list[Any] = [
+        VERSION,
+        type(analysis).__qualname__,
+        analysis.version,
+        reader.device.type,
+    ]
+    identity += [] if is_ours(analysis) else _code_and_state(analysis)
     key = digest([identity, analysis.model_dump(), analysis.prepared, anatomy.key, names])
     return _Job(analysis, checkpoints, key)
+
+
+def _code_and_state(analysis: Pass) -> list[Any]:
+    """A user's pass may share its name with another, be edited, or keep on itself what it prepares."""
+    try:
+        code = inspect.getsource(type(analysis))
+    except (OSError, TypeError):
+        code = ""
+    kept = {key: value for key, value in vars(analysis).items() if key.startswith("_")}
+    return [type(analysis).__module__, code, kept, analysis.__pydantic_private__]
+
+
+def _finish(analysis: Pass, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
+    finish: Callable[..., object] = analysis.finish
+    with blaming(analysis):
+        returned = finish(nodes, checkpoints)
+    if returned is not None and returned is not nodes:
+        raise InputError(f"pass {analysis.name}: finish must change `nodes`, and return nothing.")
+    for node in nodes.values():
+        own = (item for each in node.variables.values() for item in each.attrs.items())
+        for key, value in (*node.attrs.items(), *own):
+            if np.asarray(value).dtype.kind not in "iufU":
+                raise InputError(
+                    f"pass {analysis.name}: the attribute {key} must be text or numbers, to be stored."
+                )
 
 
 def _plan(

@@ -10,7 +10,7 @@ import torch
 from interp.devices import out_of_memory, release_memory
 from interp.errors import RunError
 from interp.passes.base import Pass
-from interp.passes.blocks import Block, Reader
+from interp.passes.blocks import Block, PrivateBlock, Reader
 from interp.passes.series import Series
 from interp.usercode import blamed
 
@@ -57,11 +57,13 @@ class Measurer:
         previous = self._previous(work.before, names) if looks_back else None
         parts: dict[int, list[Series]] = {at: [] for at in work.passes}
         for block in self.reader.blocks(work.steps, names, self.block_size):
-            block.previous = previous
+            block = block.after(previous)
             for at in work.passes:
                 if (sound := block.finite_part(self.tensors[at])).steps:
                     with blaming(each := self.passes[at]):
-                        measured = each.measure(sound)
+                        measured = each.measure(
+                            sound if is_ours(each) else PrivateBlock(sound, each.looks_back)
+                        )
                         parts[at].append(
                             Series.of(each.name, sound.steps, measured, copy=not is_ours(each))
                         )

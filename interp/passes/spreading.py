@@ -1,10 +1,13 @@
 """Where an analysis's chunks are measured: in this process, or on a Dask cluster."""
 
+import io
 import sys
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any
 
 from interp import extras
 from interp.errors import InputError, RunError, reason
@@ -28,8 +31,8 @@ def measurements(
             if isinstance(outcome, Failure):
                 raise RunError(
                     f"a worker could not measure step {works[index].steps[0]:,} onward: "
-                    f"{outcome.error.rstrip('.')}. Each needs the checkpoints at the same path, "
-                    f"and a {measurer.reader.device.type} device. What has finished is kept."
+                    f"{outcome.error.rstrip('.')}. What has finished is kept. (Workers need the same "
+                    f"paths, a {measurer.reader.device.type} device, and all that your code imports.)"
                 )
             yield works[index], outcome
 
@@ -41,13 +44,29 @@ def _packed(measurer: Measurer) -> bytes:
     for name, module in IMPORTED.items():
         if name in sys.modules:
             pickler.register_pickle_by_value(module)
+
+    class Packer(pickler.Pickler):  # type: ignore[misc,name-defined]
+        def reducer_override(self, item: object) -> Any:
+            return _by_name(item) or super().reducer_override(item)
+
     try:
-        return bytes(pickler.dumps(replace(measurer, reader=reader)))
+        Packer(packed := io.BytesIO()).dump(replace(measurer, reader=reader))
+        return packed.getvalue()
     except Exception as error:
         raise InputError(
             f"the model or a pass cannot be sent to the workers: {reason(error)}. "
             "Leave out --scheduler."
         ) from error
+
+
+def _by_name(item: object) -> tuple[Any, ...] | None:
+    """transformers' hooks hold a global of their module, which must be the worker's own."""
+    home = str(type(item).__module__)
+    if home.startswith("transformers.") and home in sys.modules:
+        for name, value in vars(sys.modules[home]).items():
+            if value is item:
+                return resolve_name, (f"{home}:{name}",)
+    return None
 
 
 def _measure_copy(work: Work, packed: bytes) -> list[Series]:

@@ -30,6 +30,8 @@ def compare(results: Iterable[xr.DataTree | str | PathLike[str]]) -> xr.DataTree
 
     Runs that differ only in a seed form a group, which is drawn as a band.
     """
+    if isinstance(results, Mapping) and not isinstance(results, xr.DataTree):
+        raise InputError("give a list of results, not a dict. Each is named after its source.")
     given = [results] if isinstance(results, xr.DataTree | str | PathLike) else results
     runs = [_Run(each if isinstance(each, xr.DataTree) else open_results(each)) for each in given]
     if len(runs) < 2:

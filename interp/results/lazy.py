@@ -83,9 +83,9 @@ class StoredRows(BackendArray):
         return math.prod(self.shape) * self.dtype.itemsize
 
     def for_xarray(self) -> Any:
-        """As a variable's data. It is loaded for good by `load`, or by assigning to it."""
+        """As a variable's data, which behaves as that of a file opened by xarray does."""
         lazy: Any = indexing.LazilyIndexedArray(self)
-        return indexing.CopyOnWriteArray(lazy)
+        return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
 
     def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self._take((slice(None),) * len(self.shape)), dtype)

@@ -83,7 +83,7 @@ def check_destination(
 
 def _stored_provenance(path: Path) -> Provenance:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with path.open("rb") as raw, h5py.File(raw, "r") as file:
             attrs = {key: _plain(value) for key, value in file.attrs.items()}
         return Provenance.from_attrs(attrs, path)
     except InterpError:

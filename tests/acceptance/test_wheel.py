@@ -19,7 +19,9 @@ NEEDS_AN_EXTRA = {
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_in_a_new_environment(tmp_path, source):
     def run(*words, check=True):
-        return subprocess.run(words, cwd=tmp_path, check=check, capture_output=True, text=True)
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr
+        return done
 
     def demo(folder):
         assert run("venv/bin/interp", "demo", "--out", folder).stdout.endswith(

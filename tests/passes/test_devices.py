@@ -6,7 +6,7 @@ import torch
 import xarray as xr
 
 import interp
-from interp.passes import analysis
+from interp.passes import analysis, spreading
 from interp.passes.catalog import PASSES
 from tests.conftest import SHORT
 from tests.elsewhere import elsewhere
@@ -93,3 +93,19 @@ def test_a_cluster_gives_the_local_results(cli, tmp_path, monkeypatch):
     np.testing.assert_allclose(
         interp.open_results("reports/own")["total/value"][2], states[2]["w"].sum(), 1e-5
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_hugging_face_model_can_be_sent_to_a_worker(tmp_path, monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("distributed")
+    config = transformers.GPT2Config(vocab_size=20, n_positions=32, n_embd=8, n_layer=2, n_head=2)
+    run = record(tmp_path, {step: transformers.GPT2LMHeadModel(config) for step in range(2)})
+
+    def here(work, jobs, address, packed):
+        yield from enumerate(work(job, packed) for job in jobs)
+
+    monkeypatch.setattr(spreading, "on_cluster", here)
+    sent = interp.analyze(run, scheduler="here", device="cpu")
+    xr.testing.assert_identical(sent, interp.analyze(run, device="cpu"))
+    assert "induction" in sent.children

@@ -1,5 +1,6 @@
 from typing import ClassVar
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -152,3 +153,49 @@ def test_blocks_shrink_when_the_devices_memory_runs_out(tmp_path):
         xr.testing.assert_allclose(tight[name], roomy[name])
     with pytest.raises(InterpError, match="too little memory to measure one checkpoint"):
         interp.analyze(run, passes=[Hungry(most=0)])
+
+
+class Careless(Overlap):
+    def prepare(self, checkpoints):
+        self._final = checkpoints.last["w"].clone()
+        checkpoints.last["w"].zero_()
+        return {}
+
+    def measure(self, block):
+        weights = block["w"]
+        weights -= self._final
+        return {"value": weights.norm(dim=1)}
+
+
+def test_a_users_pass_may_change_its_block_and_keep_state_on_itself(tmp_path):
+    for steps in (range(70), range(70, 72)):
+        run = record(tmp_path / "run", states(steps), resume=True)
+        results = interp.analyze(run, out=tmp_path / "out", passes=[Careless, "weights"])
+        weights = run.read("w")
+        np.testing.assert_allclose(results["weights/total_norm"], weights.norm(dim=1), 1e-6)
+        np.testing.assert_allclose(results["overlap/value"], (weights - weights[-1]).norm(dim=1))
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"measure": lambda self, block: block.previous}, "must set `looks_back = True`"),
+        ({"finish": lambda self, nodes, _: nodes[""].assign(x=1)}, "must change `nodes`"),
+        ({"finish": lambda self, nodes, _: nodes[""].attrs.update(x={})}, "attribute x must be"),
+    ],
+)
+def test_a_slip_in_a_users_pass_is_named(tmp_path, methods, message):
+    slipping = type(Overlap)("Slipping", (Overlap,), methods | {"__module__": __name__})
+    with pytest.raises(InterpError, match=message):
+        interp.analyze(record(tmp_path, states([0])), passes=[slipping])
+
+
+def test_files_that_the_user_holds_open_are_not_damaged(analysed):
+    segment = next(analysed.glob("run/*.h5"))
+    with (
+        h5py.File(segment) as theirs,
+        xr.open_datatree(analysed / "out/results.h5", engine="h5netcdf"),
+    ):
+        assert len(interp.open_history(analysed / "run").read("w")) == 150
+        assert interp.open_results(analysed / "out")["overlap/value"].size == 150
+        assert len(theirs["steps"])
