@@ -33,4 +33,5 @@ def _origin() -> str | None:
     if not (vcs := noted.get("vcs_info")):
         return str(noted["url"])
     revision = vcs.get("requested_revision")
-    return f"{vcs['vcs']}+{noted['url']}{f'@{revision}' if revision else ''}"
+    url = noted["url"].replace("file:///", "file://localhost/")  # older pips insist on a host
+    return f"{vcs['vcs']}+{url}{f'@{revision}' if revision else ''}"

@@ -29,7 +29,7 @@ def test_the_demo_runs_in_a_new_environment(tmp_path, source):
         )
         assert len(list((tmp_path / folder).glob("reports/*/report.html"))) == 4
 
-    address = f"git+{REPOSITORY.as_uri()}"
+    address = f"git+file://localhost{REPOSITORY}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, REPOSITORY)
         address = next(tmp_path.glob("*.whl")).as_uri()
