@@ -102,11 +102,11 @@ async function draw() {
   if (drawing) return;
   drawing = true;
   try {
-    for (let turn = 0, stale; (stale = panels.filter(isStale)).length; turn++) {
+    for (let stale; (stale = panels.filter(isStale)).length; ) {
       const urgent = stale.filter(isOnScreen);
       document.body.dataset.state = urgent.length ? "drawing" : "usable";
-      // Take turns, so that no panel is starved while the step keeps moving.
-      if (urgent.length) await refresh(urgent[turn % urgent.length]);
+      // All on screen change before the next paint, since painting after each would cost as much again.
+      if (urgent.length) await Promise.all(urgent.map(refresh));
       else if (performance.now() - changedAt > STILL_MS) await refresh(stale[0]);
       await new Promise((resume) => setTimeout(resume, urgent.length ? 0 : 4));
     }
