@@ -107,6 +107,7 @@ def test_galarzas_transition_and_its_control(cli, real):
     assert all(entry["after"] < 0.1 for name, entry in events.items() if name != "loss drop")
 
 
+@pytest.mark.slow
 def test_he_et_als_stages(cli, real):
     events, _ = timeline_of(cli, real / "he-mod23-relu", "--steps", "0")
     assert brackets(events["memorising"], 2200) and brackets(events["generalising"], 10400)

@@ -37,6 +37,7 @@ def test_train_info_and_analyze_use_the_default_folders(cli):
     assert cli("train", "cyclic").code == 2
 
 
+@pytest.mark.slow
 def test_the_demo_links_four_reports_and_reuses_its_runs(cli, monkeypatch):
     load = loading.load_recipe
     monkeypatch.setattr(loading, "load_recipe", lambda name: load(name, {"train.steps": 8}))
@@ -77,6 +78,7 @@ def test_bad_input_is_one_line_and_leaves_no_file(cli, words):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_a_report_needs_neither_the_checkpoints_nor_torch(showcase, tmp_path):
     shutil.copytree(showcase("parity") / "run", tmp_path / "run")
     import interp

@@ -92,6 +92,7 @@ def test_a_users_pass_is_run_set_and_drawn(cli, open_page):
     assert "count has shape []" in cli("analyze", "mine", "--pass", "my_passes:Unbatched").err
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_terminal_and_the_page(cli, open_page):
     names = ["</script><b>x", "<s>", "[red]=1+1", "\x1b[2J%{x}"]
     states = {step: {name: randn(9, 7, seed=step) for name in names} for step in range(3)}

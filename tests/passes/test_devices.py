@@ -70,6 +70,7 @@ class Total(interp.Pass):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results(cli, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     states = {step: {"w": randn(20, 7, seed=step)} for step in range(140)}

@@ -47,6 +47,7 @@ def test_every_measure_equals_numpy_across_blocks_and_after_an_append(tmp_path):
 
 
 @pytest.mark.parametrize("structured", [False, True])
+@pytest.mark.slow
 def test_the_sketched_trajectory_is_within_a_few_percent(tmp_path, structured):
     directions = (
         randn(2, 1500, 1000)

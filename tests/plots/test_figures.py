@@ -63,6 +63,7 @@ def test_a_csv_has_every_point_to_the_last_digit(long_run, tmp_path):
     assert table.loc[table["norm"].idxmax(), "step"] == 1234
 
 
+@pytest.mark.slow
 def test_a_spike_in_one_neuron_survives_in_the_page(long_run, open_page, tmp_path):
     page = open_page(
         interp.write_report(long_run, tmp_path / "r.html"), "#in=dft/w&open=2", whole=False
@@ -77,6 +78,7 @@ def test_a_spike_in_one_neuron_survives_in_the_page(long_run, open_page, tmp_pat
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
+@pytest.mark.slow
 def test_the_command_exports_svg_and_csv(cli, tmp_path, monkeypatch):
     pytest.importorskip("kaleido")
     (tmp_path / "log.csv").write_text(

@@ -34,7 +34,12 @@ def in_plot(page, key, expression):
 
 
 @pytest.mark.parametrize(
-    "name", ["cyclic", "parity", "markov", pytest.param("symmetric", marks=pytest.mark.slow)]
+    "name",
+    [
+        "cyclic",
+        "markov",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("parity", "symmetric")),
+    ],
 )
 def test_the_slider_drives_every_view_and_every_cursor(showcase, open_page, name):
     page = open_page(showcase(name) / "out/report.html")
@@ -134,6 +139,7 @@ def test_a_click_on_a_neuron_opens_it_and_the_address_keeps_the_view(showcase, o
     assert not again.is_visible("#detail")
 
 
+@pytest.mark.slow
 def test_a_narrow_page_is_tidy_and_a_click_on_a_head_opens_it(showcase, open_page):
     page = open_page(showcase("markov") / "out/report.html", width=800)
     assert layout_faults(page) == []

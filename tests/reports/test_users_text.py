@@ -63,6 +63,7 @@ def test_in_the_page_the_terminal_and_the_csv(cli, open_page, tmp_path):
     assert ticks == results["tokens/token"].values.tolist()
 
 
+@pytest.mark.slow
 def test_in_a_comparison_and_in_a_notebook(open_page, tmp_path):
     from interp.results.display import results_html
 

@@ -42,6 +42,7 @@ def test_a_killed_trainer_resumes_bit_for_bit(tmp_path):
     assert all(killing.kill_and_resume(tmp_path, [0.0, 0.05], steps=800))
 
 
+@pytest.mark.slow
 def test_analysis_works_during_training_and_sigterm_seals(tmp_path):
     with killing.start(tmp_path / "run", 10**6) as process:
         try:
