@@ -2,6 +2,7 @@
 
 import csv
 
+import pytest
 import torch
 
 import interp
