@@ -145,7 +145,7 @@ class Segment:
     ) -> None:
         """Fill tensors from rising `rows`. A checksum covers a whole dataset, so checking reads it all.
 
-        The bytes go straight from the file to their place, which takes half as long as through HDF5.
+        The bytes go straight from the file to their place, with no copy of the whole dataset.
         """
         with self._faults_named(), self.path.open("rb") as file:
             for name, extent in extents.items():

@@ -107,7 +107,9 @@ def _code_and_state(analysis: Pass) -> list[Any]:
     except (OSError, TypeError):
         code = ""
     kept = {key: value for key, value in vars(analysis).items() if key.startswith("_")}
-    return [type(analysis).__module__, code, kept, analysis.__pydantic_private__]
+    kept |= analysis.__pydantic_private__ or {}
+    del kept["_prepared"]  # already a part of the key
+    return [type(analysis).__module__, code, kept]
 
 
 def _finish(analysis: Pass, nodes: dict[str, xr.Dataset], checkpoints: Checkpoints) -> None:
@@ -136,7 +138,8 @@ def _plan(
     length = max(1, min(_CHUNK_CHECKPOINTS, _CHUNK_ENTRIES // max(entries, 1)))
     for start in range(0, len(steps), length):
         chunk, earlier = steps[start : start + length], steps[max(start - 1, 0) : start]
-        marks = [*zip(earlier + chunk, history.fingerprints(earlier + chunk), strict=True)]
+        both = earlier + chunk
+        marks = [*zip(both, history.fingerprints(both) if cache else [""] * len(both), strict=True)]
         waiting: dict[int, list[int]] = {}
         for at, job in enumerate(jobs):
             back = marks[: len(earlier)] * job.analysis.looks_back

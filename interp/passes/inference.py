@@ -89,18 +89,16 @@ def _over_elements(history: History, group: Group) -> list[tuple[None, Expressio
 
 def moving(history: History, names: list[str]) -> list[str]:
     """Those that differ between the first, the middle and the last checkpoint; all, if none does."""
-    left, steps = list(names), [history.steps[at] for at in (0, -1, len(history) // 2)]
-    if names:
-        states = history.blocks(names, steps, 1)
-        first = next(states)[1]
-        for _, state in states:
-            left = [
-                n
-                for n in left
-                if torch.equal(first[n].view(torch.uint8), state[n].view(torch.uint8))
-            ]
-            if not left:
-                break
+    if not names:
+        return []
+    states = history.blocks(names, [history.steps[at] for at in (0, -1, len(history) // 2)], 1)
+    first, left = next(states)[1], names
+    for _, state in states:
+        left = [
+            n for n in left if torch.equal(first[n].view(torch.uint8), state[n].view(torch.uint8))
+        ]
+        if not left:
+            break
     return [name for name in names if name not in left] or names
 
 
